@@ -1,0 +1,1 @@
+"""Forecasting with Adaptive Deep Echo State Networks: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""The REST service around `adesn.core`: one folder a feature."""
