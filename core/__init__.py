@@ -1,1 +1,45 @@
-"""Forecasting with Adaptive Deep Echo State Networks: arrays in, arrays out."""
+"""Adaptive Deep Echo State Networks: arrays in, forecasts, bands and alerts out."""
+
+from adesn.core.alerts import REASONS
+from adesn.core.backtest import Backtest, BacktestReport, backtest
+from adesn.core.errors import AdesnError, DataError, FormatError
+from adesn.core.horizon import MAX_HORIZON, Crossing, Forecast
+from adesn.core.model import Model
+from adesn.core.options import StreamOptions
+from adesn.core.report import Report
+from adesn.core.series import Series
+from adesn.core.spec import MAX_CANDIDATES, MAX_COLUMNS, MAX_LAYERS, MAX_NEURONS, Spec
+from adesn.core.steps import Column, Step, Steps
+from adesn.core.stream import Stream, advance
+from adesn.core.training import MIN_ROWS, fit, fit_each, warm_up
+
+__all__ = [
+    "MAX_CANDIDATES",
+    "MAX_COLUMNS",
+    "MAX_HORIZON",
+    "MAX_LAYERS",
+    "MAX_NEURONS",
+    "MIN_ROWS",
+    "REASONS",
+    "AdesnError",
+    "Backtest",
+    "BacktestReport",
+    "Column",
+    "Crossing",
+    "DataError",
+    "Forecast",
+    "FormatError",
+    "Model",
+    "Report",
+    "Series",
+    "Spec",
+    "Step",
+    "Steps",
+    "Stream",
+    "StreamOptions",
+    "advance",
+    "backtest",
+    "fit",
+    "fit_each",
+    "warm_up",
+]

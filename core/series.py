@@ -1,0 +1,82 @@
+"""Rows as users have them, and the same rows made ready for a stream."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from adesn.core.clock import MAX_TIME, from_wall_clock, zone_table
+from adesn.core.errors import DataError
+from adesn.core.jit import Floats
+from adesn.core.spec import Spec
+
+
+@dataclass
+class Series:
+    """Named columns of equal length, with NaN where a value is missing.
+
+    `time` is in epoch seconds, in any order, with repeats and gaps. `wall_clock` says that the
+    times were written without an offset, were read as if in UTC, and mean the model's time zone.
+    """
+
+    values: Mapping[str, Floats]
+    time: Floats | None = None
+    wall_clock: bool = False
+
+
+class Rows(NamedTuple):
+    """A series in order: `values` [n, C] as in `Spec.columns`, and `times` [n], all NaN or none."""
+
+    values: Floats
+    times: Floats
+    dropped: int = 0  # rows that had no time, or the time of an earlier row
+
+
+def as_floats(values: ArrayLike, what: str) -> Floats:
+    """An array that a kernel can take, copied only if it must be."""
+    try:
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise DataError(f"{what} must be numbers: {error}") from None
+    return array if array.flags.carray else array.copy()
+
+
+def prepare(spec: Spec, series: Series) -> Rows:
+    """Sort a series by time. Of rows with one time the first is kept, as a stream would."""
+    columns = [_column(series, name) for name in spec.columns]
+    count = len(columns[0])
+    if any(len(column) != count for column in columns):
+        sizes = ", ".join(f"{n!r} has {len(c)}" for n, c in zip(spec.columns, columns, strict=True))
+        raise DataError(f"The columns must have the same number of rows: {sizes}.")
+    values = np.stack(columns, axis=1)
+    times = np.full(count, np.nan) if series.time is None else as_floats(series.time, "Times")
+    if times.shape != (count,):
+        raise DataError(f"There are {count} rows but {times.size} times.")
+    timed = ~np.isnan(times)
+    if not timed.any():
+        return Rows(values, times)
+    if np.abs(times[timed]).max() > MAX_TIME:
+        raise DataError("A time is out of range. Times are seconds since 1970, not milliseconds.")
+    if not timed.all():
+        values, times = values[timed], times[timed]
+    if series.wall_clock:
+        times = np.ascontiguousarray(from_wall_clock(times, zone_table(spec.timezone)))
+    if not (times[1:] > times[:-1]).all():
+        times, first = np.unique(times, return_index=True)
+        values = values[first]
+    return Rows(values, times, count - len(times))
+
+
+def _column(series: Series, name: str) -> Floats:
+    if name not in series.values:
+        known = ", ".join(repr(known) for known in list(series.values)[:20])
+        raise DataError(f"The data has no column {name!r}. It has {known or 'none'}.")
+    column = as_floats(series.values[name], f"The values of {name!r}")
+    if column.ndim != 1:
+        raise DataError(f"The column {name!r} must be a flat list of numbers.")
+    if np.isinf(column).any():
+        row = int(np.argmax(np.isinf(column))) + 1
+        raise DataError(f"The column {name!r} is infinite in row {row}. Remove it or make it null.")
+    return column

@@ -1,0 +1,126 @@
+"""What a stream answers."""
+
+import math
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adesn.core.alerts import REASONS
+from adesn.core.jit import Floats
+
+
+class Column(IntEnum):
+    """The columns of `Steps.table`. Target j has value, lower and upper at PREDICTION + 3j."""
+
+    ACCEPTED = 0
+    TIME = 1
+    READY = 2
+    SCORE = 3
+    ALERT = 4
+    REASON = 5
+    PREDICTION = 6
+
+
+class Steps:
+    """The replies to n rows: each row's verdict, and the prediction for the row after it."""
+
+    __slots__ = ("table",)
+
+    def __init__(self, table: Floats) -> None:
+        self.table = table
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def accepted(self) -> NDArray[np.bool_]:
+        """False where a row was not later than the last, and moved nothing."""
+        return self.table[:, Column.ACCEPTED].astype(bool)
+
+    @property
+    def time(self) -> Floats:
+        return self.table[:, Column.TIME]
+
+    @property
+    def ready(self) -> NDArray[np.bool_]:
+        return self.table[:, Column.READY].astype(bool)
+
+    @property
+    def anomaly_score(self) -> Floats:
+        return self.table[:, Column.SCORE]
+
+    @property
+    def alert(self) -> NDArray[np.bool_]:
+        return self.table[:, Column.ALERT].astype(bool)
+
+    @property
+    def reason(self) -> NDArray[np.int64]:
+        """Indices into REASONS."""
+        return self.table[:, Column.REASON].astype(np.int64)
+
+    @property
+    def value(self) -> Floats:
+        """[n, targets], like `lower` and `upper`."""
+        return self.table[:, Column.PREDICTION :: 3]
+
+    @property
+    def lower(self) -> Floats:
+        return self.table[:, Column.PREDICTION + 1 :: 3]
+
+    @property
+    def upper(self) -> Floats:
+        return self.table[:, Column.PREDICTION + 2 :: 3]
+
+
+class Step:
+    """The reply to one row, in plain Python values. A prediction has an entry for each target."""
+
+    __slots__ = ("row",)
+
+    def __init__(self, row: list[float]) -> None:
+        self.row = row
+
+    def __repr__(self) -> str:
+        names = ("value", "lower", "upper", "anomaly_score", "alert", "accepted")
+        return f"Step({', '.join(f'{name}={getattr(self, name)}' for name in names)})"
+
+    @property
+    def accepted(self) -> bool:
+        return bool(self.row[Column.ACCEPTED])
+
+    @property
+    def time(self) -> float | None:
+        return _or_none(self.row[Column.TIME])
+
+    @property
+    def ready(self) -> bool:
+        return bool(self.row[Column.READY])
+
+    @property
+    def anomaly_score(self) -> float | None:
+        return _or_none(self.row[Column.SCORE])
+
+    @property
+    def alert(self) -> bool:
+        return bool(self.row[Column.ALERT])
+
+    @property
+    def reason(self) -> str | None:
+        return REASONS[int(self.row[Column.REASON])]
+
+    @property
+    def value(self) -> list[float]:
+        return self.row[6::3]
+
+    @property
+    def lower(self) -> list[float]:
+        return self.row[7::3]
+
+    @property
+    def upper(self) -> list[float]:
+        return self.row[8::3]
+
+
+def _or_none(number: float) -> float | None:
+    return None if math.isnan(number) else number

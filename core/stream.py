@@ -1,0 +1,188 @@
+"""One session's state, and the calls that move it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from adesn.core import horizon as horizons
+from adesn.core.clock import MAX_TIME
+from adesn.core.errors import DataError
+from adesn.core.jit import Floats
+from adesn.core.kernel import WARM_ROWS, advance_rows, redraw
+from adesn.core.network import Buffer, address, copy_of
+from adesn.core.options import StreamOptions, pack_options, unpack_options
+from adesn.core.series import as_floats
+from adesn.core.steps import Step, Steps
+from adesn.core.storage import dump_state
+
+if TYPE_CHECKING:
+    from adesn.core.model import Model
+
+
+class Stream:
+    """Row t goes in, and the prediction for row t + 1 comes out. Not for two threads at once.
+
+    `Model.stream` and `Model.restore` make streams.
+    """
+
+    __slots__ = ("_address", "_addresses", "_scratch", "model", "state")
+
+    def __init__(self, model: "Model", state: Buffer) -> None:
+        self.model = model
+        self.state = state
+        self._address = address(state)
+        self._addresses = np.array([self._address])
+        self._scratch: tuple[Floats, Floats, Floats, Floats] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.model.restore, (self.dump(),)
+
+    @property
+    def options(self) -> StreamOptions:
+        return unpack_options(self.state["options"].item())
+
+    def set_options(self, options: StreamOptions) -> None:
+        """Change the options, and redraw the standing band to suit them."""
+        self.state["options"] = pack_options(options)
+        redraw(self._address)
+
+    @property
+    def last_time(self) -> float:
+        """The time of the latest row that had one; NaN if none had."""
+        return float(self.state["head"]["last_time"])
+
+    def step(
+        self, values: float | Sequence[float] | Mapping[str, float], time: float | None = None
+    ) -> Step:
+        """Take one row: a number, numbers in the order of `spec.columns`, or numbers by name."""
+        if self._scratch is None:
+            row, table = np.empty((1, self.model.columns)), np.empty((1, self.model.reply_width))
+            self._scratch = row, np.empty(1), table, table[0]
+        row, times, table, reply = self._scratch
+        if isinstance(values, float) and row.size == 1:
+            row[0, 0] = values
+        else:
+            row[0] = self._in_order(values)
+        times[0] = math.nan if time is None else time
+        if advance_rows(self._addresses, row, times, table, False) >= 0:
+            raise _refusal(self, row[0], times[0], 0)
+        return Step(reply.tolist())
+
+    def _in_order(self, values: Any) -> Floats:
+        if isinstance(values, Mapping):
+            names = self.model.column_names
+            for name in values:
+                if name not in names:
+                    raise DataError(f"The model has no column {name!r}. It has {list(names)}.")
+            values = [values.get(name) for name in names]
+        row = as_floats(values, "Values")
+        if row.size != self.model.columns:
+            raise _wrong_width(self)
+        return row.ravel()
+
+    def run(self, values: ArrayLike, times: ArrayLike | None = None) -> Steps:
+        """Take rows [n, columns] in order. The result is that of n single steps."""
+        return _advance((self,), self._addresses, values, times)
+
+    def latest(self) -> Steps:
+        """The standing prediction and the latest row's verdict. Nothing moves."""
+        last_time, _, _, age, reason, score, _ = self.state["head"].item()
+        row = [1.0, last_time, age >= WARM_ROWS, score, reason != 0, reason]
+        for j, outlook in enumerate(self.state["outlook"].tolist()):
+            row += self._prior(j) if math.isnan(outlook[0]) else outlook[:3]
+        return Steps(np.array([row]))
+
+    def _prior(self, target: int) -> list[float]:
+        """What can be said before the first row: the training data's middle and range."""
+        network, options = self.model.network, self.state["options"]
+        scaling = network.parameters["scaling"][network.layout.shape.target_columns[target]]
+        guess = [scaling["centre"], scaling["low"], scaling["high"]]
+        return list(np.clip(guess, options["valid_min"], options["valid_max"]))
+
+    def forecast(
+        self, horizon: int, future: Mapping[str, ArrayLike] | None = None
+    ) -> horizons.Forecast:
+        """Predict the next `horizon` rows. `future` gives the inputs that are not targets."""
+        return horizons.forecast(self, horizon, future)
+
+    def roll_out(self, rows: Floats) -> Steps:
+        """Feed a copy of the stream its own forecasts, for as many steps as there are `rows`.
+
+        `rows` [n, columns] supplies the inputs that are not targets. Reply i has the time of row
+        t + 1 + i and the value of row t + 2 + i; its band means nothing.
+        """
+        copy = self.copy()
+        return _advance((copy,), copy._addresses, np.array(rows), None, closed_loop=True)
+
+    def recent_error(self) -> dict[str, dict[str, float | None]]:
+        """Each target's mean absolute error over its last few hundred rows, and the naive one."""
+        return {
+            name: {
+                "mae": float(outlook["error"]) if outlook["judged"] else None,
+                "last_value_mae": float(outlook["last_value_error"]) if outlook["judged"] else None,
+            }
+            for name, outlook in zip(self.model.spec.targets, self.state["outlook"], strict=True)
+        }
+
+    def dump(self) -> bytes:
+        """The whole state, for `Model.restore`."""
+        return dump_state(self.state)
+
+    def copy(self) -> "Stream":
+        return Stream(self.model, copy_of(self.state))
+
+
+def advance(streams: Sequence[Stream], values: ArrayLike, times: ArrayLike | None = None) -> Steps:
+    """Give row i to `streams[i]`, in one call of the kernel.
+
+    A stream may come more than once. The models may differ, if their numbers of columns and of
+    targets do not.
+    """
+    if len(streams) != len(values):  # type: ignore[arg-type]
+        raise DataError("There must be one row for each stream.")
+    if not streams:
+        return Steps(np.empty((0, 9)))
+    addresses = np.fromiter([stream._address for stream in streams], np.int64, len(streams))
+    return _advance(streams, addresses, values, times)
+
+
+def _advance(
+    streams: Sequence[Stream],
+    addresses: NDArray[np.int64],
+    values: ArrayLike,
+    times: ArrayLike | None,
+    closed_loop: bool = False,
+) -> Steps:
+    rows = as_floats(values, "Values")
+    if rows.ndim != 2:
+        if rows.ndim != 1:
+            raise _wrong_width(streams[0])
+        rows = rows.reshape(-1, 1)
+    count = len(rows)
+    when = np.full(count, math.nan) if times is None else as_floats(times, "Times")
+    if when.shape != (count,):
+        raise DataError(f"There are {count} rows but {when.size} times.")
+    table = np.empty((count, streams[0].model.reply_width))
+    bad = advance_rows(addresses, rows, when, table, closed_loop)
+    if bad < 0:
+        return Steps(table)
+    stream = streams[bad if len(streams) > 1 else 0]
+    if stream.model.columns != rows.shape[1]:
+        raise _wrong_width(stream)
+    if stream.model.reply_width != table.shape[1]:
+        raise DataError("Streams that advance together must have the same number of targets.")
+    raise _refusal(stream, rows[bad], when[bad], bad)
+
+
+def _wrong_width(stream: Stream) -> DataError:
+    return DataError(f"A row must have one value for each of {list(stream.model.column_names)}.")
+
+
+def _refusal(stream: Stream, row: Floats, time: float, index: int) -> DataError:
+    if abs(time) > MAX_TIME:
+        return DataError(f"The time of row {index + 1} is out of range. Use seconds since 1970.")
+    name = stream.model.column_names[int(np.argmax(np.isinf(row)))]
+    return DataError(f"The column {name!r} is infinite in row {index + 1}. Send a number or null.")

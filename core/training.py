@@ -1,0 +1,173 @@
+"""From series to a model."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from adesn.core import horizon
+from adesn.core.errors import DataError
+from adesn.core.jit import Floats
+from adesn.core.kernel import WARM_ROWS
+from adesn.core.layout import LARGEST
+from adesn.core.model import Model
+from adesn.core.network import Network
+from adesn.core.report import Errors, Report
+from adesn.core.search import tune
+from adesn.core.series import Rows, Series, prepare
+from adesn.core.spec import Spec
+from adesn.core.stream import Stream
+from adesn.core.survey import untrained_network
+
+MIN_ROWS = 30
+_CHUNK = 16_384
+
+Progress = Callable[[float], None]
+
+
+def fit(spec: Spec, series: Series | Sequence[Series], progress: Progress | None = None) -> Model:
+    """Train one model on one series or several. A trained stream carries on from the last.
+
+    `progress` is called often with the share that is done, and may raise to cancel.
+    """
+    several = [series] if isinstance(series, Series) else series
+    return _train(spec, several, progress or (lambda _: None), quick=False)
+
+
+def fit_each(spec: Spec, series: Sequence[Series]) -> list[Model | DataError]:
+    """Train a model for each series, with a short search. They share their reservoir matrices."""
+    models: list[Model | DataError] = []
+    for one in series:
+        try:
+            models.append(_train(spec, [one], lambda _: None, quick=True))
+        except DataError as error:
+            models.append(error)
+    return models
+
+
+def _train(spec: Spec, given: Sequence[Series], progress: Progress, quick: bool) -> Model:
+    progress(0.0)
+    series = [rows for one in given if len((rows := prepare(spec, one)).values)]
+    splits = _split(spec, series)
+    network = untrained_network(spec, series)
+    tuning = tune(network, series, splits, lambda share: progress(0.8 * share), quick)
+    stream, validation = _rehearse(network, series, splits, lambda s: progress(0.8 + 0.1 * s))
+    calibration = horizon.calibrate(Model(network, stream.dump(), "", {}), series, splits, quick)
+    tuning.refit(lambda share: progress(0.9 + 0.1 * share))
+    _finish(stream)
+
+    parameters, shape = network.parameters, network.layout.shape
+    times = [time for rows in series for time in rows.times[[0, -1]] if not np.isnan(time)]
+    report = Report(
+        eta=tuning.eta,
+        search=tuning.search,
+        gains=parameters["layer"]["gain"].tolist(),
+        leak_rates=parameters["layer"]["leak"].tolist(),
+        saturated_before=tuning.saturated_before,
+        saturated_after=tuning.saturated_after,
+        readout_weight=np.abs(parameters["state_weights"][..., : shape.units])
+        .mean((0, 2))
+        .tolist(),
+        validation=validation,
+        rows=sum(len(rows.values) for rows in series),
+        validation_rows=sum(len(rows.values) for rows in series) - sum(splits),
+        first_time=min(times, default=None),
+        last_time=max(times, default=None),
+        step_seconds=float(parameters["clock"]["step"]) or None,
+        seasons=parameters["season"]["period"].tolist(),
+        notes=_notes(spec, series, validation),
+    )
+    progress(1.0)
+    return Model(network, stream.dump(), report.model_dump_json(), calibration)
+
+
+def _split(spec: Spec, series: Sequence[Rows]) -> list[int]:
+    """The first validation row of each series, counting only rows that have a target."""
+    for c, name in enumerate(spec.columns):
+        counts = [np.count_nonzero(~np.isnan(rows.values[:, c])) for rows in series]
+        if max(counts, default=0) < MIN_ROWS:
+            raise DataError(
+                f"Training needs at least {MIN_ROWS} rows with a value of {name!r}, each at its "
+                f"own time, and the {'longest series' if len(series) > 1 else 'data'} has "
+                f"{max(counts, default=0)}."
+            )
+    columns = [spec.columns.index(name) for name in spec.targets]
+    splits = []
+    for rows in series:
+        known = np.flatnonzero(~np.isnan(rows.values[:, columns]).all(axis=1))
+        held = max(round(len(known) * spec.validation_fraction), 2)
+        splits.append(int(known[-held]) if len(known) >= 2 * held else len(rows.values))
+    return splits
+
+
+def _rehearse(
+    network: Network, series: Sequence[Rows], splits: Sequence[int], progress: Progress
+) -> tuple[Stream, dict[str, Errors]]:
+    """Stream every series, so that the mixer, band and alert are warm, and measure the errors."""
+    model = Model(network, b"", "", {})
+    columns = list(network.layout.shape.target_columns)
+    sums = np.zeros((5, len(columns)))
+    stream = Stream(model, network.empty_state())
+    done, total = 0, sum(len(rows.values) for rows in series)
+    for rows, split in zip(series, splits, strict=True):
+        earlier, stream = stream, Stream(model, network.empty_state())
+        stream.state["band"], stream.state["alert"] = earlier.state["band"], earlier.state["alert"]
+        end = len(rows.values)
+        starts = [*range(0, split, _CHUNK), *range(split, end, _CHUNK)]
+        for start, stop in zip(starts, [*starts[1:], end], strict=True):
+            stream.state["head"]["in_sample"] = start < split
+            standing = stream.state["outlook"][["forecast", "last"]].copy()
+            steps = stream.run(rows.values[start:stop], rows.times[start:stop])
+            if start >= split:
+                forecasts = np.vstack([standing["forecast"], steps.value[:-1]])
+                sums += _error_sums(rows.values[start:stop, columns], forecasts, standing["last"])
+            done += stop - start
+            progress(done / total)
+    means = sums[1:] / np.maximum(sums[0], 1)
+    return stream, {
+        name: Errors(mae=a, rmse=b**0.5, last_value_mae=c, last_value_rmse=d**0.5)
+        for name, (a, b, c, d) in zip(network.spec.targets, means.T.tolist(), strict=True)
+    }
+
+
+def _error_sums(actual: Floats, forecasts: Floats, last: Floats) -> Floats:
+    """For each target: rows judged, then absolute and squared errors, and the last value's."""
+    actual = np.clip(actual, -LARGEST, LARGEST)
+    held = np.vstack([last, actual[:-1]])
+    latest = np.maximum.accumulate(np.where(np.isnan(held), 0, np.arange(len(held))[:, None]))
+    error, naive = actual - forecasts, actual - np.take_along_axis(held, latest, axis=0)
+    judged = ~np.isnan(error + naive)
+    parts = [judged, np.abs(error), error**2, np.abs(naive), naive**2]
+    return np.asarray(np.where(judged, parts, 0.0).sum(axis=1))
+
+
+def _finish(stream: Stream) -> None:
+    head = stream.state["head"]
+    head["in_sample"] = 0
+    head["age"] = max(head["age"], WARM_ROWS)
+
+
+def _notes(spec: Spec, series: Sequence[Rows], validation: dict[str, Errors]) -> list[str]:
+    notes = []
+    if dropped := sum(rows.dropped for rows in series):
+        notes.append(f"{dropped} rows were left out: they repeat an earlier time, or have none.")
+    for name, errors in validation.items():
+        if not errors.last_value_mae:
+            notes.append(f"{name!r} does not change in the validation part.")
+        elif errors.mae >= errors.last_value_mae and name in spec.input_names:
+            notes.append(f"For {name!r} the model does no better than repeating the last value.")
+    return notes
+
+
+def warm_up(training: bool = False) -> None:
+    """Compile the kernels, or load them from the cache, so that no request has to wait for it."""
+    values = np.sin(np.arange(64.0))
+    if training:
+        for profile in ("auto", "paper"):
+            spec = Spec(targets=["y"], profile=profile, layers=1, units=4, eta=[0.001])
+            fit(spec, Series({"y": values})).stream().forecast(2)
+    spec = Spec(targets=["y"], layers=1, units=4)
+    network = untrained_network(spec, [prepare(spec, Series({"y": values}))])
+    stream = Stream(Model(network, b"", "", {}), network.empty_state())
+    stream.run(values)
+    stream.set_options(spec)
+    stream.forecast(2)
