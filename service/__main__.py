@@ -1,0 +1,3 @@
+from adesn.service.cli import main
+
+main()

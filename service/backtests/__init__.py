@@ -1,0 +1,1 @@
+"""Replay of a dataset through a trained model."""

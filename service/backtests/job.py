@@ -1,0 +1,36 @@
+"""The job that runs a backtest, and keeps its rows as a dataset."""
+
+from datetime import UTC, datetime
+
+from adesn.core import StreamOptions, backtest
+from adesn.service.datasets.schemas import Dataset
+from adesn.service.datasets.store import describe_columns
+from adesn.service.jobs.run import Run
+from adesn.service.services import Services
+
+
+def replay(services: Services, run: Run) -> None:
+    _, file = services.models.file(run.model, run.version)
+    model = services.models.load(file)
+    source = services.datasets.get(run.request["datasets"][0])
+    series = services.datasets.series(source, model.spec.columns)
+    options = StreamOptions(**run.request["options"])
+    outcome = backtest(model, series, run.request["start"], options, run.report)
+
+    rows = outcome.series
+    dataset = Dataset(
+        id=run.id.replace("job", "ds"),
+        name=f"Backtest of {run.model}, version {run.version}",
+        created_at=datetime.now(UTC),
+        rows=len(rows.values["alert"]),
+        columns=describe_columns(rows.values, units={}),
+        time_column=None if rows.time is None else "time",
+        step_seconds=model.step_seconds,
+        wall_clock=rows.wall_clock,
+        dropped={},
+        notes=[],
+    )
+    services.datasets.add(dataset, rows, job=run.id)
+    result = {**outcome.report.model_dump(mode="json"), "source": source.id, "dataset": dataset.id}
+    with services.database.write() as connection:
+        run.succeed(connection, result=result)

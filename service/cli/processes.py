@@ -1,0 +1,53 @@
+"""The commands that run the service. They import it late, so that the others start quickly."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from adesn.service.cli.client import Failure
+from adesn.service.errors import StartupError
+
+Config = Annotated[Path | None, typer.Option(envvar="ADESN_CONFIG", help="A YAML file of settings.")]
+DataDir = Annotated[
+    Path | None, typer.Option(help="Where records and files are kept.", show_default="adesn-data")
+]
+
+
+def serve(
+    host: Annotated[
+        str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")
+    ] = None,
+    port: Annotated[int | None, typer.Option(help="0 picks a free one.", show_default="8000")] = None,
+    data_dir: DataDir = None,
+    config: Config = None,
+    workers: Annotated[
+        int | None, typer.Option(help="Worker processes to start.", show_default="1")
+    ] = None,
+) -> None:
+    """Run the API and a worker for its jobs."""
+    from adesn.service import server
+    from adesn.service.settings import load_settings
+
+    with _explained():
+        options = {"host": host, "port": port, "data_dir": data_dir, "workers": workers}
+        server.serve(load_settings(config, **options))
+
+
+def worker(data_dir: DataDir = None, config: Config = None) -> None:
+    """Run jobs for the servers that share this database and file store."""
+    from adesn.service.jobs.worker import work
+    from adesn.service.settings import load_settings
+
+    with _explained():
+        work(load_settings(config, data_dir=data_dir))
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except StartupError as error:
+        raise Failure(str(error)) from None

@@ -1,0 +1,1 @@
+"""Uploaded time series."""

@@ -1,0 +1,1 @@
+"""Probes and the service's own metrics."""

@@ -1,0 +1,51 @@
+from contextlib import suppress
+from typing import Literal
+
+import sqlalchemy as sa
+from fastapi import Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from pydantic import BaseModel
+
+from adesn.service.errors import Unavailable
+from adesn.service.services import Services
+from adesn.service.web.routing import Wired, feature_router
+
+router = feature_router("health")
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+@router.get("/healthz")
+async def health() -> Health:
+    """The process is alive."""
+    return Health()
+
+
+@router.get("/readyz")
+def readiness(services: Wired) -> Health:
+    """The kernel is compiled and the database answers."""
+    if not services.warm.is_set():
+        raise Unavailable("The kernel is being compiled, which happens on the first start only.")
+    with services.database.read() as connection:
+        connection.execute(sa.select(1))
+    return Health()
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(services: Wired) -> Response:
+    """Metrics in Prometheus's text format."""
+    services.metrics.database_up.set(0)
+    with suppress(Unavailable):
+        _count_records(services)
+        services.metrics.database_up.set(1)
+    return Response(generate_latest(services.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def _count_records(services: Services) -> None:
+    services.metrics.sessions.set(services.sessions.count())
+    services.metrics.workers.set(len(services.jobs.live_workers()))
+    for state, count in services.jobs.count_by_state().items():
+        services.metrics.jobs.labels(state).set(count)

@@ -1,0 +1,1 @@
+"""Background work: the records, the worker that runs them and its supervisor."""

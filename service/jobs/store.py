@@ -1,0 +1,138 @@
+"""Jobs' records, which are the truth about a job. The queue only decides where it runs."""
+
+import time
+from collections.abc import Mapping
+from typing import Any, get_args
+
+import sqlalchemy as sa
+
+from adesn.service.datasets.store import Datasets
+from adesn.service.errors import Conflict, NotFound, Unavailable, quoted
+from adesn.service.jobs.schemas import UNFINISHED, Job, JobsQuery, State
+from adesn.service.jobs.tables import jobs, workers
+from adesn.service.schemas import Page
+from adesn.service.settings import Settings
+from adesn.service.storage.database import Database
+from adesn.service.storage.tables import new_id
+
+_unfinished = jobs.c.state.in_(UNFINISHED)
+
+
+class Jobs:
+    def __init__(self, database: Database, datasets: Datasets, settings: Settings) -> None:
+        self._database = database
+        self._datasets = datasets
+        self._limits = settings.limits
+        self._worker_timeout = settings.worker_timeout_seconds
+
+    def submit(
+        self,
+        kind: str,
+        request: Mapping[str, Any],
+        model: str | None = None,
+        version: int | None = None,
+    ) -> Job:
+        """Queue a job. `request["datasets"]`, if present, are kept from deletion until it ends."""
+        job_id = new_id("job")
+        with self._database.write() as connection:
+            queued = connection.execute(sa.select(sa.func.count()).where(jobs.c.state == "queued"))
+            if queued.scalar_one() >= self._limits.queued_jobs:
+                raise Unavailable(
+                    f"The queue is at its limit of {self._limits.queued_jobs} jobs. "
+                    "Wait, cancel some, or add workers."
+                )
+            about = {"kind": kind, "request": request, "model": model, "version": version}
+            fresh = {"state": "queued", "progress": 0, "attempts": 0, "created_at": time.time()}
+            connection.execute(jobs.insert().values(id=job_id, **about, **fresh))
+            return _find(connection, job_id)
+
+    def get(self, job_id: str) -> Job:
+        with self._database.read() as connection:
+            return _find(connection, job_id)
+
+    def page(self, query: JobsQuery) -> Page[Job]:
+        wanted = query.model_dump(include={"state", "model"}, exclude_none=True)
+        chosen = jobs.select().filter_by(**wanted).order_by(jobs.c.created_at.desc())
+        with self._database.read() as connection:
+            return query.page(connection, chosen, Job.model_validate)
+
+    def cancel(self, job_id: str) -> Job:
+        with self._database.write() as connection:
+            _cancel(connection, jobs.c.id == job_id)
+            return _find(connection, job_id)
+
+    def delete(self, job_id: str) -> None:
+        if not self.get(job_id).finished:
+            raise Conflict(f"The job has not finished. POST /v1/jobs/{job_id}/cancel first.")
+        self._delete([job_id])
+
+    def prune(self) -> None:
+        """Forget finished jobs that are past their retention."""
+        cutoff = time.time() - self._limits.job_retention_seconds
+        old = sa.select(jobs.c.id).where(jobs.c.created_at < cutoff, jobs.c.finished_at < cutoff)
+        with self._database.read() as connection:
+            ids = list(connection.scalars(old.limit(10_000)))
+        if ids:
+            self._delete(ids)
+
+    def unfinished(self) -> list[str]:
+        query = sa.select(jobs.c.id).where(_unfinished).order_by(jobs.c.created_at)
+        with self._database.read() as connection:
+            return list(connection.scalars(query))
+
+    def count_by_state(self) -> dict[str, int]:
+        query = sa.select(jobs.c.state, sa.func.count()).group_by(jobs.c.state)
+        with self._database.read() as connection:
+            return dict.fromkeys(get_args(State), 0) | dict(connection.execute(query).all())
+
+    def refuse_if_reading(self, dataset_id: str) -> None:
+        with self._database.read() as connection:
+            active = connection.execute(sa.select(jobs.c.id, jobs.c.request).where(_unfinished))
+            for job_id, request in active.all():
+                if dataset_id in request.get("datasets", ()):
+                    raise Conflict(f"Job {job_id} needs this dataset. Wait for it, or cancel it.")
+
+    def heartbeat(self, worker: str) -> None:
+        now = time.time()
+        stale = workers.c.seen_at < now - 10 * self._worker_timeout
+        with self._database.write() as connection:
+            connection.execute(workers.delete().where((workers.c.id == worker) | stale))
+            connection.execute(workers.insert().values(id=worker, seen_at=now))
+
+    def live_workers(self) -> set[str]:
+        recent = workers.c.seen_at > time.time() - self._worker_timeout
+        with self._database.read() as connection:
+            return set(connection.scalars(sa.select(workers.c.id).where(recent)))
+
+    def retire(self, worker: str, blameless: bool) -> None:
+        """Free a worker's job at once. An orderly stop does not count against that job."""
+        own = jobs.update().where(jobs.c.worker == worker, jobs.c.state == "running")
+        attempts = jobs.c.attempts - int(blameless)
+        with self._database.write() as connection:
+            connection.execute(own.values(state="queued", worker=None, attempts=attempts))
+            connection.execute(workers.delete().where(workers.c.id == worker))
+
+    def _delete(self, ids: list[str]) -> None:
+        self._datasets.delete_made_by(ids)
+        with self._database.write() as connection:
+            connection.execute(jobs.delete().where(jobs.c.id.in_(ids)))
+
+
+def unfinished_for_model(connection: sa.Connection, model: str) -> str | None:
+    return connection.scalar(sa.select(jobs.c.id).where(_unfinished, jobs.c.model == model).limit(1))
+
+
+def cancel_for_model(connection: sa.Connection, model: str) -> None:
+    _cancel(connection, jobs.c.model == model)
+
+
+def _cancel(connection: sa.Connection, which: sa.ColumnElement[bool]) -> None:
+    change = jobs.update().where(which, _unfinished)
+    connection.execute(change.values(state="cancelled", finished_at=time.time()))
+
+
+def _find(connection: sa.Connection, job_id: str) -> Job:
+    row = connection.execute(jobs.select().where(jobs.c.id == job_id)).mappings().first()
+    if row is None:
+        raise NotFound(f"There is no job {quoted(job_id)}. Finished jobs are kept for a time only.")
+    return Job.model_validate(row)

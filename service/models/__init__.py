@@ -1,0 +1,1 @@
+"""Model settings and their trained, numbered versions."""

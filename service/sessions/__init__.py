@@ -1,0 +1,1 @@
+"""Streams of rows, each with its own durable reservoir state."""

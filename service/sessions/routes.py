@@ -1,0 +1,100 @@
+from typing import Annotated
+
+import numpy as np
+from fastapi import Query, Response
+
+from adesn.service.clock import moments
+from adesn.service.schemas import Page, Paging
+from adesn.service.sessions.answers import by_target
+from adesn.service.sessions.schemas import (
+    ForecastQuery,
+    ForecastReply,
+    ForecastRequest,
+    History,
+    Incident,
+    ResetRequest,
+    Session,
+    SessionRequest,
+    SessionsQuery,
+    SessionSummary,
+)
+from adesn.service.web.replies import Json
+from adesn.service.web.routing import NameInPath, Wired, feature_router
+
+router = feature_router("sessions")
+
+
+@router.post("/v1/sessions", status_code=201)
+def create_session(body: SessionRequest, response: Response, services: Wired) -> Session:
+    """Open a stream on a trained model. Band and alert options default to the model's."""
+    session = services.sessions.create(body)
+    response.headers["location"] = f"/v1/sessions/{session.id}"
+    return session
+
+
+@router.get("/v1/sessions")
+def list_sessions(query: Annotated[SessionsQuery, Query()], services: Wired) -> Page[SessionSummary]:
+    return services.sessions.page(query)
+
+
+@router.get("/v1/sessions/{session_id}")
+def get_session(session_id: NameInPath, services: Wired) -> Session:
+    """Where the session stands, with its recent error beside the last-value forecast's."""
+    return services.sessions.get(session_id)
+
+
+@router.delete("/v1/sessions/{session_id}", status_code=204)
+def delete_session(session_id: NameInPath, services: Wired) -> None:
+    services.sessions.delete(session_id)
+
+
+@router.post("/v1/sessions/{session_id}/reset")
+def reset_session(
+    session_id: NameInPath, services: Wired, body: ResetRequest | None = None
+) -> Session:
+    """Start again from `seq` 0, forgetting the session's rows and incidents."""
+    return services.sessions.reset(session_id, body.start if body else None)
+
+
+@router.get("/v1/sessions/{session_id}/history", response_model=History)
+def get_history(
+    session_id: NameInPath, services: Wired, limit: Annotated[int, Query(ge=1, le=100_000)] = 500
+) -> Response:
+    """The latest rows and their answers, oldest first."""
+    return Json(services.sessions.history(session_id, limit))
+
+
+@router.get("/v1/sessions/{session_id}/incidents")
+def list_incidents(
+    session_id: NameInPath, paging: Annotated[Paging, Query()], services: Wired
+) -> Page[Incident]:
+    """Runs of rows that alerted, newest first."""
+    return services.sessions.incidents(session_id, paging)
+
+
+@router.get("/v1/sessions/{session_id}/forecast", response_model=ForecastReply)
+def get_forecast(
+    session_id: NameInPath, query: Annotated[ForecastQuery, Query()], services: Wired
+) -> Response:
+    """Predictions for the next `horizon` rows. The session does not move."""
+    return forecast_with_inputs(session_id, ForecastRequest(**query.model_dump()), services)
+
+
+@router.post("/v1/sessions/{session_id}/forecast", response_model=ForecastReply)
+def forecast_with_inputs(
+    session_id: NameInPath, body: ForecastRequest, services: Wired
+) -> Response:
+    """The same, for a model with outside inputs, given their future values."""
+    live = services.sessions.state(session_id)
+    future = {name: np.array(column) for name, column in (body.future or {}).items()}
+    forecast = live.stream.forecast(body.horizon, future or None)
+    targets = live.layout.targets
+    bands = np.stack([forecast.value.T, forecast.lower.T, forecast.upper.T], axis=1)
+    crossing = None
+    if body.threshold is not None:
+        crossing = {
+            name: forecast.crossing(name, body.threshold).model_dump(mode="json") for name in targets
+        }
+    prediction = by_target(targets, np.ascontiguousarray(bands))
+    time = moments(forecast.time)
+    return Json({"seq": live.seq, "time": time, "prediction": prediction, "crossing": crossing})

@@ -1,0 +1,86 @@
+"""Check a client's rows against a session, and put them in the order that its model takes."""
+
+import math
+from collections.abc import Mapping
+from typing import TypeVar
+
+import numpy as np
+
+from adesn.service.clock import leaps_ahead, moment, parse_time
+from adesn.service.errors import Invalid, listed, quoted
+from adesn.service.sessions.journal import Layout, Rows
+from adesn.service.sessions.schemas import StepsRequest
+
+Cell = TypeVar("Cell")
+
+
+def in_order(layout: Layout, values: Mapping[str, Cell], absent: Cell) -> list[Cell]:
+    """Every input must be named, so that a slip of spelling is never taken for a gap."""
+    columns = layout.columns
+    if len(values) == len(columns):
+        try:
+            return [values[name] for name in columns]
+        except KeyError:
+            pass
+    for name in values:
+        if name not in columns:
+            raise Invalid(
+                f"values: the model has no column {quoted(name)}. It takes {listed(columns)}."
+            )
+    for name in layout.inputs:
+        if name not in values:
+            raise Invalid(f"values: the input {quoted(name)} is absent. Send null if it is missing.")
+    return [values.get(name, absent) for name in columns]
+
+
+def checked_time(
+    layout: Layout, given: float | str | None, previous: float, latest: float
+) -> float:
+    """A row's time in epoch seconds, refused if it leaps past `latest`."""
+    time = parse_time(given, layout.zone, previous + (layout.step or 0))
+    if time > latest and leaps_ahead(time, previous, layout.step, latest):
+        raise Invalid(
+            f"time: {moment(time)} is far ahead of the server's clock, and would hide the rows "
+            "after it. Check the sender's clock and the time's offset."
+        )
+    return time
+
+
+def count_rows(request: StepsRequest) -> int:
+    lengths = {f"values.{name}": len(column) for name, column in request.values.items()}
+    if request.time is not None:
+        lengths["time"] = len(request.time)
+    first, rows = next(iter(lengths.items()), ("values", 0))
+    for field, length in lengths.items():
+        if length != rows:
+            raise Invalid(
+                f"{quoted(field)} has {length} entries and {quoted(first)} has {rows}. "
+                "Every list needs one entry for each row."
+            )
+    if not rows:
+        raise Invalid("values: there are no rows. Send at least one.")
+    return rows
+
+
+def batch_values(layout: Layout, request: StepsRequest, rows: int) -> Rows:
+    columns = in_order(layout, request.values, [None] * rows)
+    return np.ascontiguousarray(np.array(columns, np.float64).T)
+
+
+def batch_times(
+    layout: Layout, request: StepsRequest, rows: int, previous: float, latest: float
+) -> Rows:
+    if request.time is None:
+        return np.full(rows, math.nan)
+    times = []
+    for index, given in enumerate(request.time):
+        try:
+            time = checked_time(layout, given, previous, latest)
+        except Invalid as error:
+            raise Invalid(error.detail.replace("time", f"time[{index}]", 1)) from None
+        times.append(time)
+        if given is None:
+            previous += layout.step or 0
+        elif not time <= previous:
+            previous = time
+    return np.array(times)

@@ -1,0 +1,190 @@
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from adesn.core import MAX_HORIZON, Crossing, StreamOptions
+from adesn.service.schemas import Name, Overrides, Paging, RequestBody, VersionNumber
+from adesn.service.web.replies import Problem
+
+Start = Literal["trained", "cold"]
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Numbers = Annotated[list[Number | None], Field(fail_fast=True)]
+Time = Annotated[
+    Number | Annotated[str, Field(max_length=64)] | None,
+    Field(description="RFC 3339 or epoch seconds. Without it, a row is the next step."),
+]
+Seq = Annotated[
+    Annotated[int, Field(strict=True, ge=1, le=2**53)] | None,
+    Field(description="The row's number. A repeat gets its earlier answer, and a skip gets 409."),
+]
+LabelName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$")]
+
+MOST_SESSIONS_A_CALL = 10_000
+
+
+class SessionRequest(Overrides):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"model": "cpu", "id": "web-1"}]})
+
+    model: Name
+    id: Name | None = Field(None, description="Made up if absent.")
+    version: VersionNumber | None = Field(
+        None, description="Pins the session to a version. By default it takes the current one."
+    )
+    start: Start = Field(
+        "trained", description="`trained` carries on from the last training row; `cold` is empty."
+    )
+    export: dict[LabelName, Annotated[str, Field(max_length=256)]] | None = Field(
+        None, max_length=32, description="Publish the session on /metrics, with these labels."
+    )
+
+
+class ResetRequest(RequestBody):
+    start: Start | None = Field(None, description="As the session was created, by default.")
+
+
+class SessionsQuery(Paging):
+    model: Name | None = None
+    order: Literal["id", "anomaly"] = Field("id", description="`anomaly` puts the worst first.")
+
+
+class Band(BaseModel):
+    value: float
+    lower: float
+    upper: float
+
+
+class Bands(BaseModel):
+    value: list[float]
+    lower: list[float]
+    upper: list[float]
+
+
+class RecentError(BaseModel):
+    mae: float | None
+    last_value_mae: float | None
+
+
+class SessionSummary(BaseModel):
+    id: str
+    model: str
+    version: int
+    pinned: bool
+    start: Start
+    options: StreamOptions
+    export: dict[str, str] | None
+    seq: int = Field(description="The number of the last row; 0 before the first.")
+    anomaly_score: float | None
+    alert: bool
+    created_at: datetime
+    stepped_at: datetime | None = Field(description="When the last row arrived.")
+
+
+class Session(SessionSummary):
+    time: datetime | None = Field(description="The time of the last row, or of the training's.")
+    ready: bool
+    prediction: dict[str, Band] = Field(description="For the next row.")
+    recent_error: dict[str, RecentError]
+
+
+class StepRequest(RequestBody):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"values": {"cpu": 61.5}}]})
+
+    values: dict[str, Number | None] = Field(fail_fast=True, description="Null means missing.")
+    time: Time = None
+    seq: Seq = None
+
+
+class StepsRequest(RequestBody):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"values": {"cpu": [61.5, 60.2]}}]})
+
+    values: dict[str, Numbers] = Field(fail_fast=True)
+    time: Annotated[list[Time], Field(fail_fast=True)] | None = None
+    seq: Seq = None
+
+
+class AddressedStep(StepRequest):
+    session: Name
+
+
+class ManyStepsRequest(RequestBody):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"steps": [{"session": "web-1", "values": {"cpu": 59}}]}]}
+    )
+
+    steps: list[AddressedStep] = Field(max_length=MOST_SESSIONS_A_CALL, fail_fast=True)
+
+
+class StepReply(BaseModel):
+    seq: int
+    time: datetime | None = Field(description="The time of the row, not of the prediction.")
+    accepted: bool = Field(description="False if the row was not later than the last.")
+    ready: bool
+    prediction: dict[str, Band] = Field(description="For the next row.")
+    anomaly_score: float | None = Field(description="0 at the forecast, 1 at the band's edge.")
+    alert: bool
+    reason: str | None = Field(description="Why it alerts, or why the row was not accepted.")
+
+
+class StepsReply(BaseModel):
+    seq: list[int]
+    time: list[datetime | None]
+    accepted: list[bool]
+    ready: list[bool]
+    prediction: dict[str, Bands]
+    anomaly_score: list[float | None]
+    alert: list[bool]
+    reason: list[str | None]
+
+
+class AddressedReply(StepReply):
+    session: str
+
+
+class AddressedError(BaseModel):
+    session: str
+    error: Problem
+
+
+class ManyStepsReply(BaseModel):
+    results: list[AddressedReply | AddressedError]
+
+
+class History(StepsReply):
+    """Recent rows and their answers. A row's prediction is for the row after it."""
+
+    values: dict[str, list[float | None]]
+
+
+class Incident(BaseModel):
+    first_seq: int
+    last_seq: int
+    first_time: datetime | None
+    last_time: datetime | None
+    ongoing: bool
+    peak_score: float
+    reason: str | None
+
+
+class ForecastQuery(RequestBody):
+    horizon: int = Field(1, ge=1, le=MAX_HORIZON, examples=[12])
+    threshold: float | None = Field(
+        None, allow_inf_nan=False, description="Asks when each target first crosses this."
+    )
+
+
+class ForecastRequest(ForecastQuery):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"horizon": 12, "threshold": 90}]})
+
+    future: dict[str, Annotated[list[Number], Field(fail_fast=True)]] | None = Field(
+        None,
+        fail_fast=True,
+        description="For each input that is not a target, its values from the next row on.",
+    )
+
+
+class ForecastReply(BaseModel):
+    seq: int = Field(description="The last row that the forecast has seen.")
+    time: list[datetime | None]
+    prediction: dict[str, Bands]
+    crossing: dict[str, Crossing] | None

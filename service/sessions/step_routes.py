@@ -1,0 +1,56 @@
+"""The routes that take rows. The gate calls the POST ones directly."""
+
+from fastapi import Response, WebSocket
+from fastapi.routing import APIRoute
+
+from adesn.service.errors import ServiceError
+from adesn.service.sessions.schemas import (
+    ManyStepsReply,
+    ManyStepsRequest,
+    StepReply,
+    StepRequest,
+    StepsReply,
+    StepsRequest,
+)
+from adesn.service.sessions.socket import converse
+from adesn.service.web.replies import Json
+from adesn.service.web.routing import NameInPath, Wired, feature_router
+
+router = feature_router("steps")
+
+
+@router.post("/v1/sessions/{session_id}/step", response_model=StepReply)
+async def step(session_id: NameInPath, body: StepRequest, services: Wired) -> Response:
+    """Send row t, and get the prediction for row t+1 once the row is stored."""
+    await services.stepper.prepare((session_id,))
+    return Json(await services.stepper.step(session_id, body))
+
+
+@router.post("/v1/sessions/{session_id}/steps", response_model=StepsReply)
+async def steps(session_id: NameInPath, body: StepsRequest, services: Wired) -> Response:
+    """Send many rows of one session. `seq` is the first row's. One bad row refuses them all."""
+    await services.stepper.prepare((session_id,))
+    return Json(await services.stepper.steps(session_id, body))
+
+
+@router.post("/v1/steps", response_model=ManyStepsReply)
+async def step_each(body: ManyStepsRequest, services: Wired) -> Response:
+    """Send a row each to many sessions, and get a result or an error for each, in order."""
+    await services.stepper.prepare(each.session for each in body.steps)
+    outcomes = await services.stepper.step_each(body.steps)
+    results = [
+        {"error": outcome.problem()} if isinstance(outcome, ServiceError) else outcome
+        for outcome in outcomes
+    ]
+    for result, each in zip(results, body.steps, strict=True):
+        result["session"] = each.session
+    return Json({"results": results})
+
+
+@router.websocket("/v1/sessions/{session_id}/stream")
+async def stream(websocket: WebSocket, session_id: NameInPath, services: Wired) -> None:
+    await converse(websocket, session_id, services)
+
+
+def fast_routes() -> list[APIRoute]:
+    return [route for route in router.routes if isinstance(route, APIRoute)]

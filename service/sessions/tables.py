@@ -1,0 +1,62 @@
+import sqlalchemy as sa
+
+from adesn.service.storage.tables import Json, Key, metadata
+
+
+def _session() -> sa.Column[int]:
+    owner = sa.ForeignKey("sessions.key", ondelete="CASCADE")
+    return sa.Column("session", Key, owner, primary_key=True, autoincrement=False)
+
+
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    sa.Column("key", Key, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False, unique=True),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("version", sa.Integer, nullable=False),
+    sa.Column("pinned", sa.Boolean, nullable=False),
+    sa.Column("start", sa.Text, nullable=False),
+    sa.Column("options", Json, nullable=False),
+    sa.Column("export", Json),
+    sa.Column("created_at", sa.Double, nullable=False),
+    # A random number, drawn again whenever the state changes other than by a step. State in
+    # memory is current exactly when its lineage and seq match these.
+    sa.Column("lineage", sa.BigInteger, nullable=False),
+    sa.Column("seq", sa.BigInteger, nullable=False),
+    sa.Column("stepped_at", sa.Double),
+    sa.Column("anomaly_score", sa.Double),
+    sa.Column("alert", sa.Boolean, nullable=False),
+    sa.ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.version"]),
+    sa.Index("ix_sessions_version", "model", "version"),
+)
+
+steps = sa.Table(
+    "steps",
+    metadata,
+    _session(),
+    # The last of the rows that one request added.
+    sa.Column("seq", sa.BigInteger, primary_key=True),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+snapshots = sa.Table(
+    "snapshots",
+    metadata,
+    _session(),
+    sa.Column("seq", sa.BigInteger, nullable=False),
+    sa.Column("state", sa.LargeBinary, nullable=False),
+)
+
+incidents = sa.Table(
+    "incidents",
+    metadata,
+    _session(),
+    sa.Column("first_seq", sa.BigInteger, primary_key=True),
+    sa.Column("last_seq", sa.BigInteger, nullable=False),
+    sa.Column("first_time", sa.Double),
+    sa.Column("last_time", sa.Double),
+    sa.Column("peak_score", sa.Double, nullable=False),
+    sa.Column("reason", sa.Text),
+)

@@ -1,0 +1,149 @@
+"""One transaction's worth of steps: apply rows to sessions in memory, and log them."""
+
+import math
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adesn.core import Column, advance
+from adesn.service.errors import ServiceError
+from adesn.service.limits import Limits
+from adesn.service.sessions import journal
+from adesn.service.sessions.answers import many_answers, one_answer
+from adesn.service.sessions.incidents import record_incidents
+from adesn.service.sessions.journal import Live, Rows
+from adesn.service.sessions.repeats import earlier_answers, match_repeats, refuse_skip
+from adesn.service.sessions.rows import batch_times, batch_values, checked_time, in_order
+from adesn.service.sessions.schemas import StepRequest, StepsRequest
+from adesn.service.storage.database import Sql
+
+SNAPSHOT_ROWS = 256
+
+Answer = dict[str, Any]
+Outcome = Answer | ServiceError
+
+_ACCEPTED, _SCORE, _ALERT = int(Column.ACCEPTED), int(Column.SCORE), int(Column.ALERT)
+
+
+class _Held(NamedTuple):
+    """A single step waiting to share a kernel call, and the answer that it will fill in."""
+
+    live: Live
+    row: list[float | None]  # The time, then the values.
+    answer: Answer
+
+
+class Turn:
+    def __init__(self, sql: Sql, lives: Mapping[str, Live | ServiceError], limits: Limits) -> None:
+        self.rows = 0
+        self._sql = sql
+        self._lives = lives
+        self._limits = limits
+        self._now = time.time()
+        self._latest = self._now + limits.clock_skew_seconds
+        self._held: dict[int, _Held] = {}
+        self._shape = (0, 0)
+        self._entries: list[tuple[int, int, bytes]] = []
+        self._heads: dict[int, tuple[int, float, float | None, bool, int]] = {}
+
+    def step(self, session_id: str, request: StepRequest) -> Outcome:
+        """One row. The answer is complete once `finish` has run."""
+        live = self._lives[session_id]
+        if not isinstance(live, Live):
+            return live
+        layout = live.layout
+        shape = (layout.answer_at, layout.width)
+        if live.key in self._held or shape != self._shape:
+            self._advance_held()
+            self._shape = shape
+        try:
+            values = in_order(layout, request.values, None)
+            if request.seq is not None and request.seq != live.seq + 1:
+                earlier = self._earlier(live, request.seq, 1)
+                return one_answer(layout.targets, request.seq, earlier[1].tolist())
+            when = math.nan
+            if request.time is not None:
+                when = checked_time(layout, request.time, live.stream.last_time, self._latest)
+        except ServiceError as error:
+            return error
+        held = self._held[live.key] = _Held(live, [when, *values], {})
+        return held.answer
+
+    def steps(self, session_id: str, request: StepsRequest, rows: int) -> Outcome:
+        """Many rows of one session. If any is refused, none is applied."""
+        live = self._lives[session_id]
+        if not isinstance(live, Live):
+            return live
+        self._advance_held()
+        layout, first = live.layout, request.seq or live.seq + 1
+        try:
+            values = batch_values(layout, request, rows)
+            earlier = self._earlier(live, first, rows) if first != live.seq + 1 else None
+            previous = live.stream.last_time if earlier is None else earlier[0, Column.TIME]
+            times = batch_times(layout, request, rows, previous, self._latest)
+        except ServiceError as error:
+            return error
+        parts = [] if earlier is None else [match_repeats(earlier, times)]
+        done = len(parts[0]) if parts else 0
+        if done < rows:
+            parts.append(self._run(live, values[done:], times[done:]))
+        table = np.vstack(parts)
+        seqs = first - 1 + np.cumsum(table[:, _ACCEPTED] != 0)
+        return many_answers(layout.targets, seqs, table)
+
+    def finish(self) -> None:
+        self._advance_held()
+        self._write_entries()
+        self._sql.run_many(
+            "UPDATE sessions SET seq = ?, stepped_at = ?, anomaly_score = ?, alert = ? WHERE key = ?",
+            self._heads.values(),
+        )
+
+    def _advance_held(self) -> None:
+        if not self._held:
+            return
+        held = list(self._held.values())
+        self._held.clear()
+        answer_at, width = self._shape
+        rows = np.empty((len(held), width), "<f8")
+        rows[:, :answer_at] = [each.row for each in held]
+        streams = [each.live.stream for each in held]
+        rows[:, answer_at:] = table = advance(streams, rows[:, 1:answer_at], rows[:, 0]).table
+        data, size = rows.tobytes(), 8 * width
+        for index, ((live, _, reply), answer) in enumerate(zip(held, table.tolist(), strict=True)):
+            if answer[_ACCEPTED]:
+                if answer[_ALERT]:
+                    record_incidents(self._sql, live, table[index, None], self._limits.incidents)
+                self._log(live, 1, data[index * size : (index + 1) * size], answer)
+            reply.update(one_answer(live.layout.targets, live.seq, answer))
+
+    def _run(self, live: Live, values: Rows, times: Rows) -> Rows:
+        table = live.stream.run(values, times).table
+        rows = np.column_stack([times, values, table])[table[:, _ACCEPTED] != 0]
+        if len(rows):
+            answers = live.layout.answers(rows)
+            record_incidents(self._sql, live, answers, self._limits.incidents)
+            self._log(live, len(rows), rows.astype("<f8", copy=False).tobytes(), answers[-1].tolist())
+        return table
+
+    def _log(self, live: Live, rows: int, data: bytes, last_answer: list[float]) -> None:
+        key, score = live.key, last_answer[_SCORE]
+        live.seq += rows
+        live.alert = last_answer[_ALERT] != 0
+        self.rows += rows
+        self._entries.append((key, live.seq, data))
+        self._heads[key] = (live.seq, self._now, score if score >= 0 else None, live.alert, key)
+        # Offset by the key, so that sessions which move together do not all snapshot at once.
+        if (live.seq + key) % SNAPSHOT_ROWS < rows:
+            journal.save_snapshot(self._sql, key, live.seq, live.stream, self._limits.history_rows)
+
+    def _earlier(self, live: Live, seq: int, rows: int) -> Rows:
+        refuse_skip(live, seq)
+        self._write_entries()  # The first copy may be in this very transaction.
+        return earlier_answers(self._sql, live, seq, rows)
+
+    def _write_entries(self) -> None:
+        self._sql.run_many("INSERT INTO steps (session, seq, data) VALUES (?, ?, ?)", self._entries)
+        self._entries = []

@@ -1,0 +1,31 @@
+"""What a server and a worker both do first."""
+
+import time
+
+from adesn.service.errors import StartupError, Unavailable
+from adesn.service.logs import configure_logs
+from adesn.service.services import Services
+from adesn.service.settings import Settings
+from adesn.service.storage.migrate import migrate
+
+DATABASE_WAIT_SECONDS = 60
+
+
+def open_services(settings: Settings) -> Services:
+    """Open the stores and migrate them, giving a database that starts with us time to come up."""
+    configure_logs(settings.log_level)
+    try:
+        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        why = f"Cannot use {settings.data_dir} as the data folder: {error.strerror}."
+        raise StartupError(why) from None
+    services = Services(settings)
+    deadline = time.monotonic() + DATABASE_WAIT_SECONDS
+    while True:
+        try:
+            migrate(services.database)
+            return services
+        except Unavailable as error:
+            if services.database.is_sqlite or time.monotonic() > deadline:
+                raise StartupError(f"Cannot open the database: {error.__cause__}") from None
+            time.sleep(1)

@@ -1,0 +1,176 @@
+"""Connections and transactions, alike on SQLite and PostgreSQL."""
+
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+import structlog
+
+from adesn.service.errors import StartupError, Unavailable
+from adesn.service.settings import Settings
+
+log = structlog.get_logger(__name__)
+
+LOCK_WAIT_SECONDS = 15
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        self.url = _url(settings)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.engine = sqlite_engine(self.url) if self.is_sqlite else _postgresql_engine(self.url)
+        driver = self.engine.dialect.loaded_dbapi
+        self.failures: tuple[type[Exception], ...] = (
+            sa.exc.OperationalError,
+            sa.exc.InterfaceError,
+            sa.exc.TimeoutError,
+            driver.OperationalError,
+            driver.InterfaceError,
+        )
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        """A transaction that sees one moment of the database."""
+        with self._connect() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ").begin()
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        """A transaction that is on disk when the block ends."""
+        with self._connect() as connection, connection.begin():
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def checkpoint(self) -> None:
+        """Put SQLite's recent commits on disk, which bounds what a power cut can lose."""
+        if self.is_sqlite:
+            with self._connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def unavailable(self, error: Exception) -> Unavailable:
+        cause = str(getattr(error, "orig", None) or error)
+        log.warning("database unavailable", cause=cause)
+        # PostgreSQL's messages name hosts and users, so only the log gets them.
+        why = f" ({cause})" if self.is_sqlite else ""
+        return Unavailable(f"The database is unavailable{why}. Try again shortly.")
+
+    @contextmanager
+    def _connect(self) -> Iterator[sa.Connection]:
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except self.failures as error:
+            raise self.unavailable(error) from error
+
+
+class Sql:
+    """Plain SQL with `?` parameters, for paths where SQLAlchemy would cost more than the query."""
+
+    def __init__(self, driver_connection: Any) -> None:
+        self._cursor = driver_connection.cursor()
+        self.is_sqlite = isinstance(driver_connection, sqlite3.Connection)
+        # SQLite has no row locks: a writer holds the whole database.
+        self.for_update = "" if self.is_sqlite else " FOR UPDATE"
+
+    @classmethod
+    def within(cls, connection: sa.Connection) -> "Sql":
+        return cls(connection.connection.driver_connection)
+
+    def run(self, statement: str, parameters: Sequence[Any] = ()) -> None:
+        self._cursor.execute(self._styled(statement), parameters)
+
+    def run_many(self, statement: str, parameters: Iterable[Sequence[Any]]) -> None:
+        self._cursor.executemany(self._styled(statement), parameters)
+
+    def rows(self, statement: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        self.run(statement, parameters)
+        found: list[tuple[Any, ...]] = self._cursor.fetchall()
+        return found
+
+    def rows_among(self, query: str, column: str, values: Sequence[Any]) -> list[tuple[Any, ...]]:
+        """Run a query whose `{}` stands for the test that `column` is one of `values`."""
+        if len(values) == 1:
+            return self.rows(query.format(f"{column} = ?"), values)
+        if self.is_sqlite:
+            test = f"{column} IN (SELECT value FROM json_each(?))"
+            return self.rows(query.format(test), (orjson.dumps(values).decode(),))
+        return self.rows(query.format(f"{column} = ANY(?)"), (list(values),))
+
+    def _styled(self, statement: str) -> str:
+        return statement if self.is_sqlite else statement.replace("?", "%s")
+
+
+def sqlite_engine(url: sa.URL) -> sa.Engine:
+    engine = sa.create_engine(
+        url, connect_args={"timeout": LOCK_WAIT_SECONDS}, max_overflow=-1, hide_parameters=True
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def prepare(connection: sqlite3.Connection, _: object) -> None:
+        _use_wal(connection)
+        connection.execute("PRAGMA foreign_keys=ON")
+        connection.execute("PRAGMA synchronous=FULL")
+        connection.execute(f"PRAGMA journal_size_limit={64 * 2**20}")
+
+    return engine
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    # Switching a new database to WAL does not wait for its lock as other statements do.
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if not is_busy(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def is_busy(error: Exception) -> bool:
+    """Whether another SQLite connection holds the lock."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+
+def _postgresql_engine(url: sa.URL) -> sa.Engine:
+    # The timeouts keep a frozen replica or a cut cable from holding requests and locks for ever.
+    defaults = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "5"}
+    engine = sa.create_engine(
+        url.update_query_dict({**defaults, **url.query}),  # type: ignore[dict-item]
+        pool_pre_ping=True,
+        pool_timeout=LOCK_WAIT_SECONDS,
+        hide_parameters=True,
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def prepare(connection: Any, _: object) -> None:
+        connection.execute(f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s'")
+        connection.execute("SET idle_in_transaction_session_timeout = '60s'")
+        connection.commit()
+
+    return engine
+
+
+def _url(settings: Settings) -> sa.URL:
+    if settings.database_url is None:
+        return sa.URL.create("sqlite", database=str(settings.data_dir.resolve() / "adesn.sqlite"))
+    expected = "ADESN_DATABASE_URL must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE."
+    try:
+        url = sa.make_url(settings.database_url.get_secret_value())
+    except (sa.exc.ArgumentError, ValueError):
+        raise StartupError(expected) from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url.set(drivername="sqlite")
+    raise StartupError(expected)

@@ -1,0 +1,84 @@
+"""The file store: a folder or any fsspec URL. A file is there whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import fsspec
+import structlog
+from fsspec.implementations.local import LocalFileSystem
+
+from adesn.service.errors import Damaged, StartupError, Unavailable
+from adesn.service.settings import Settings
+
+log = structlog.get_logger(__name__)
+
+
+class Files:
+    def __init__(self, settings: Settings) -> None:
+        try:
+            if settings.files_url is None:
+                self._store, self._root = LocalFileSystem(), str(settings.data_dir.resolve())
+            else:
+                url = settings.files_url.get_secret_value()
+                # Another replica's writes would not show in cached listings.
+                self._store, self._root = fsspec.url_to_fs(url, use_listings_cache=False)
+        except (ImportError, ValueError) as error:
+            hint = "For s3://, install ADESN with its `s3` extra."
+            raise StartupError(f"Cannot use ADESN_FILES_URL: {error}. {hint}") from None
+
+    def write(self, name: str, content: bytes | memoryview) -> None:
+        with _reaching(name):
+            if isinstance(self._store, LocalFileSystem):
+                write_whole(Path(self._root, name), content)
+            else:
+                self._store.pipe_file(f"{self._root}/{name}", bytes(content))
+
+    def read(self, name: str) -> bytes:
+        with _reaching(name, must_exist=True):
+            return bytes(self._store.cat_file(f"{self._root}/{name}"))
+
+    def open(self, name: str) -> BinaryIO:
+        with _reaching(name, must_exist=True):
+            file: BinaryIO = self._store.open(f"{self._root}/{name}", "rb")
+            return file
+
+    def delete(self, *names: str) -> None:
+        """Remove files whose records are gone. One left behind costs only space."""
+        for name in names:
+            with suppress(Unavailable), _reaching(name), suppress(FileNotFoundError):
+                self._store.rm_file(f"{self._root}/{name}")
+
+
+def write_whole(path: Path, content: bytes | memoryview, mode: int = 0o666) -> None:
+    """Write a local file that neither a crash nor a power cut can leave half done."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    try:
+        with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    if os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+@contextmanager
+def _reaching(name: str, must_exist: bool = False) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Each fsspec backend has exceptions of its own.
+        if must_exist and isinstance(error, FileNotFoundError):
+            raise Damaged(f"The file {name} is missing. Restore it from a backup.") from error
+        log.warning("file store unavailable", file=name, cause=str(error))
+        why = getattr(error, "strerror", None) or type(error).__name__
+        raise Unavailable(f"The file store is unavailable ({why}). Try again shortly.") from error

@@ -1,0 +1,15 @@
+"""What every feature's tables share."""
+
+import secrets
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+# SQLite makes a column its row id only if the type is spelled INTEGER.
+Key = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+Json = sa.JSON(none_as_null=True)
+
+
+def new_id(kind: str) -> str:
+    return f"{kind}_{secrets.token_hex(10)}"

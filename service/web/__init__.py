@@ -1,0 +1,1 @@
+"""What every HTTP route shares: keys, bodies, errors, paging and the gate in front."""

@@ -1,0 +1,115 @@
+"""The outermost ASGI layer: request ids, keys, errors, logs, metrics, and the fast lane."""
+
+import itertools
+import re
+import secrets
+import time
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any, get_type_hints
+
+import structlog
+from fastapi import FastAPI
+from fastapi.routing import APIRoute
+from starlette.responses import Response
+from starlette.types import Message, Receive, Scope, Send
+
+from adesn.service.schemas import NAME
+from adesn.service.services import Services
+from adesn.service.web.access import Access
+from adesn.service.web.bodies import parse, read_body
+from adesn.service.web.replies import as_service_error, problem_response
+
+log = structlog.get_logger(__name__)
+
+_SAFE_REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
+# Called so often that a line for each success would cost more than the request and bury the rest.
+_QUIET = re.compile(r"/(healthz|readyz|metrics|api/.*|otlp/.*)")
+
+
+class FastLane:
+    """Calls a POST route's own function directly, without FastAPI's routing and injection.
+
+    The function takes `body`, `services` and names from its path, and returns a Response.
+    """
+
+    def __init__(self, route: APIRoute) -> None:
+        self.route = route
+        self.match = re.compile(re.sub(r"\{(\w+)\}", rf"(?P<\1>{NAME})", route.path)).fullmatch
+        self._schema = get_type_hints(route.endpoint)["body"]
+        self._endpoint: Callable[..., Awaitable[Response]] = route.endpoint
+
+    def __call__(self, body: bytes, services: Services, names: Mapping[str, Any]) -> Awaitable[Any]:
+        return self._endpoint(body=parse(self._schema, body), services=services, **names)
+
+
+class Gate:
+    def __init__(self, app: FastAPI, services: Services, fast_routes: Iterable[APIRoute]) -> None:
+        self._app = app
+        self._services = services
+        self._access = Access(services.settings)
+        self._lanes = [FastLane(route) for route in fast_routes]
+        self._id_prefix = secrets.token_hex(4).encode()
+        self._counter = itertools.count(1)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+            return
+        began = time.perf_counter()
+        method, path = scope.get("method", "WEBSOCKET"), scope["path"]
+        headers = dict(scope["headers"])
+        request_id = self._request_id(headers)
+        status = 0
+
+        def stamped(message: Message) -> Awaitable[None]:
+            nonlocal status
+            if "status" in message:
+                status = message["status"]
+                message["headers"] = [
+                    *message["headers"],
+                    (b"x-request-id", request_id),
+                    (b"x-content-type-options", b"nosniff"),
+                ]
+            elif message["type"] == "websocket.accept":
+                status = 101
+            return send(message)
+
+        detail = None
+        fast = False
+        try:
+            self._access.check(method, path, headers)
+            fast = method == "POST" and await self._fast(scope, headers, receive, stamped)
+            if not fast:
+                with structlog.contextvars.bound_contextvars(request_id=request_id.decode()):
+                    await self._app(scope, receive, stamped)
+        except Exception as error:
+            with structlog.contextvars.bound_contextvars(request_id=request_id.decode()):
+                problem = as_service_error(error)
+            detail = problem.detail
+            if not status:
+                await problem_response(problem)(scope, receive, stamped)
+
+        seconds = time.perf_counter() - began
+        route = getattr(scope.get("route"), "path", None)
+        self._services.metrics.observe(method, route, status, seconds)
+        if status >= 400 or not (fast or _QUIET.fullmatch(path)):
+            fields = {"method": method, "path": path, "status": status, "detail": detail}
+            log.info("request", request_id=request_id.decode(), seconds=round(seconds, 4), **fields)
+
+    async def _fast(
+        self, scope: Scope, headers: Mapping[bytes, bytes], receive: Receive, send: Send
+    ) -> bool:
+        for lane in self._lanes:
+            if found := lane.match(scope["path"]):
+                scope["route"] = lane.route
+                body = await read_body(receive, headers, self._services.limits.body_bytes)
+                response = await lane(body, self._services, found.groupdict())
+                await response(scope, receive, send)
+                return True
+        return False
+
+    def _request_id(self, headers: Mapping[bytes, bytes]) -> bytes:
+        given = headers.get(b"x-request-id")
+        if given and _SAFE_REQUEST_ID.fullmatch(given):
+            return given
+        return b"%s-%x" % (self._id_prefix, next(self._counter))

@@ -1,0 +1,136 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from adesn.service.cli.lines import LineReader
+from tests.harness import daily_cycle, free_port, unique
+
+ADESN = [sys.executable, "-m", "adesn.service"]
+
+
+def as_csv(rows, first=0):
+    return "time,cpu,mem\n" + "".join(f"{t},{v},1\n" for t, v in zip(*daily_cycle(rows, first), strict=True))
+
+
+@pytest.fixture(scope="module")
+def adesn(sqlite_server):
+    def run(*args, stdin="", url=sqlite_server.url):
+        env = os.environ | {"ADESN_URL": url}
+        command = [*ADESN, *map(str, args)]
+        return subprocess.run(command, input=stdin, env=env, capture_output=True, text=True)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def history(tmp_path_factory):
+    path = tmp_path_factory.mktemp("cli") / "history.csv"
+    path.write_text(as_csv(600))
+    return path
+
+
+@pytest.fixture(scope="module")
+def name(adesn, history):
+    name = unique()
+    done = adesn("train", history, "--target", "cpu", "--name", name, "--set", "seed=3")
+    assert done.returncode == 0, done.stderr
+    assert "last-value MAE" in done.stdout
+    assert "100%" in done.stderr
+    return name
+
+
+def test_training_again_adds_a_version_unless_the_settings_differ(adesn, history, name):
+    again = adesn("train", history, "--target", "cpu", "--name", name, "--json")
+    assert json.loads(again.stdout)["version"] == 2
+    other = adesn("train", history, "--target", "mem", "--name", name)
+    assert (other.returncode, other.stdout) == (1, "")
+    assert "targets" in other.stderr
+    assert name in adesn("list", "models").stdout
+
+
+def test_failures_have_their_own_exit_codes(adesn, history, sqlite_server):
+    undecided = adesn("train", history)
+    assert (undecided.returncode, "'mem'" in undecided.stderr) == (2, True)
+    misspelt = adesn("train", history, "--target", "cpus")
+    assert (misspelt.returncode, "'cpu'" in misspelt.stderr) == (1, True)
+    assert sqlite_server.api.get("/v1/models/cpus").status_code == 404
+    assert adesn("list", "jobs", url=f"http://127.0.0.1:{free_port()}").returncode == 3
+
+
+def test_stream_answers_as_the_api_does_and_skips_bad_lines(adesn, name, sqlite_server):
+    lines = as_csv(300, 600).splitlines()
+    lines[100:100] = ["soon,1,1", "1,high,1"]
+    done = adesn("stream", name, stdin="\n".join(lines))
+    assert done.returncode == 1
+    assert "line 101" in done.stderr
+    assert "line 102" in done.stderr
+    times, values = daily_cycle(300, 600)
+    api = sqlite_server.api
+    expected = api.steps(api.session(name), values, time=times)["prediction"]["cpu"]["value"]
+    answers = map(json.loads, done.stdout.splitlines())
+    assert [answer["prediction"]["cpu"]["value"] for answer in answers] == expected
+
+
+def test_stream_keeps_a_named_session_and_can_fail_on_an_alert(adesn, name):
+    args = ("stream", name, "--session", unique(), "--fail-on-alert")
+    assert adesn(*args, stdin="50\n55\n").returncode == 0
+    done = adesn(*args, stdin='{"cpu": 500}\n')
+    assert (done.returncode, json.loads(done.stdout)["seq"]) == (5, 3)
+
+
+def test_stream_answers_a_live_pipe_across_a_crash_of_the_server(start_server):
+    server = start_server()
+    command = [*ADESN, "stream", server.api.trained_model(), "--url", server.url]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as pipe:
+        pipe.stdin.write(b"50\n")
+        assert json.loads(pipe.stdout.readline())["seq"] == 1
+        server.stop(signal.SIGKILL)
+        pipe.stdin.write(b"55\n")
+        server.start()
+        assert json.loads(pipe.stdout.readline())["seq"] == 2
+    assert pipe.returncode == 0
+    assert server.api.ok("GET", "/v1/sessions")["total"] == 0
+
+
+def test_backtest_prints_the_verdict(adesn, name, tmp_path):
+    (tmp_path / "later.csv").write_text(as_csv(200, 600))
+    report = json.loads(adesn("backtest", name, tmp_path / "later.csv", "--json").stdout)
+    assert report["verdict"] in adesn("backtest", name, tmp_path / "later.csv").stdout
+
+
+def test_names_are_printed_as_text(adesn, sqlite_server):
+    sqlite_server.api.model(targets=["[bold]x[/bold]\x1b[2J"])
+    assert r"[bold]x[/bold]\x1b[2J" in adesn("list", "models").stdout
+
+
+def test_the_demo_catches_its_fault_and_leaves_nothing_behind(tmp_path):
+    env = os.environ | {"TMPDIR": str(tmp_path), "ADESN_DATABASE_URL": "sqlite:///not-this.sqlite"}
+    done = subprocess.run([*ADESN, "demo"], cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "; 0 alerts" in done.stdout
+    assert "The fault raised an alert" in done.stdout
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Time;y;other;u", "5;2;x;1"],
+        ["0000000005\t1\t2"],
+        ['"timestamp","u","y"', "", '"timestamp","u","y"', '"5", 1, 2'],
+        ['{"time": 5, "u": 1, "y": 2, "host": "a"}'],
+        ['{"time": "5", "values": {"u": 1, "y": 2}}'],
+    ],
+)
+def test_every_form_of_line_gives_the_same_row(lines):
+    reader = LineReader(["u", "y"])
+    assert list(filter(None, map(reader.read, lines))) == [{"values": {"u": 1, "y": 2}, "time": 5}]
+
+
+def test_a_decimal_comma_is_not_taken_for_a_time_and_a_value():
+    with pytest.raises(ValueError, match="header"):
+        LineReader(["cpu"]).read("50,5")

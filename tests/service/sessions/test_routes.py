@@ -1,0 +1,106 @@
+import signal
+
+import numpy as np
+
+from tests.harness import Api, daily_cycle, problem, unique
+
+TIMES, VALUES = daily_cycle(900, Api.TRAINING_ROWS)
+
+
+def test_a_cold_session_is_not_ready_until_warm(api, model):
+    ready = api.steps(api.session(model, start="cold"), VALUES)["ready"]
+    assert not ready[0]
+    assert ready == sorted(ready)
+    assert ready[-1]
+
+
+def test_reset_starts_again(api, model):
+    session = api.session(model)
+    first = api.steps(session, VALUES[:300])
+    assert api.ok("POST", f"/v1/sessions/{session}/reset")["seq"] == 0
+    assert api.ok("GET", f"/v1/sessions/{session}/history")["seq"] == []
+    assert api.steps(session, VALUES[:300]) == first
+    assert not api.ok("POST", f"/v1/sessions/{session}/reset", {"start": "cold"})["ready"]
+
+
+def test_an_id_can_be_used_again_after_deletion(api, model):
+    session = api.session(model, id=unique())
+    first = api.step(session, 50)
+    assert "exists" in problem(api.post("/v1/sessions", json={"model": model, "id": session}), 409)
+    api.ok("DELETE", f"/v1/sessions/{session}")
+    problem(api.get(f"/v1/sessions/{session}"), 404)
+    assert api.step(api.session(model, id=session), 50) == first
+
+
+def test_incidents_are_the_runs_of_alerts_however_rows_are_batched(api, model):
+    values = np.array(VALUES[:500])
+    values[100:104] += 60
+    values[498:] -= 200
+    listings = []
+    for size in (500, 3):
+        session, alerts = api.session(model), []
+        for at in range(0, 500, size):
+            alerts += api.steps(session, values[at : at + size].tolist())["alert"]
+        listings.append(api.ok("GET", f"/v1/sessions/{session}/incidents")["items"])
+    assert listings[0] == listings[1]
+    newest, *_, oldest = listings[0]
+    assert (oldest["first_seq"], oldest["ongoing"]) == (101, False)
+    assert (newest["first_seq"], newest["ongoing"]) == (499, True)
+    assert oldest["reason"]
+    covered = {s for each in listings[0] for s in range(each["first_seq"], each["last_seq"] + 1)}
+    assert covered == {index + 1 for index, alert in enumerate(alerts) if alert}
+
+    worst = api.ok("GET", "/v1/sessions", params={"model": model, "order": "anomaly"})["items"][0]
+    assert worst["alert"]
+
+
+def test_options_override_the_model_s(api, model):
+    values = [*VALUES[:50], VALUES[50] + 60]
+    assert api.steps(api.session(model), values)["alert"][-1]
+    assert not api.steps(api.session(model, direction="down"), values)["alert"][-1]
+    crossed = {"model": model, "valid_min": 5, "valid_max": 1}
+    assert "valid_m" in problem(api.post("/v1/sessions", json=crossed), 422)
+
+
+def test_a_session_shows_its_history_and_recent_error(api, model):
+    session = api.session(model)
+    reply = api.steps(session, VALUES[:300])
+    history = api.ok("GET", f"/v1/sessions/{session}/history?limit=100")
+    assert history["values"] == {"cpu": VALUES[200:300]}
+    assert history["prediction"]["cpu"]["upper"] == reply["prediction"]["cpu"]["upper"][200:]
+    error = api.ok("GET", f"/v1/sessions/{session}")["recent_error"]["cpu"]
+    assert error["mae"] < error["last_value_mae"] / 2
+
+
+def test_a_forecast_follows_the_cycle_and_moves_nothing(api, model):
+    session, twin = api.session(model), api.session(model)
+    standing = api.step(session, VALUES[0])["prediction"]["cpu"]
+    api.step(twin, VALUES[0])
+    reply = api.ok("GET", f"/v1/sessions/{session}/forecast?horizon=48&threshold=66")
+    assert reply["prediction"]["cpu"]["value"][0] == standing["value"]
+    assert np.abs(np.subtract(reply["prediction"]["cpu"]["value"], VALUES[1:49])).mean() < 1.5
+    assert reply["time"][0] == "2024-01-26T01:00:00Z"
+    assert "2024-01-26T04:00:00Z" in str(reply["crossing"]["cpu"])
+    assert api.step(session, VALUES[1]) == api.step(twin, VALUES[1])
+    assert "horizon" in problem(api.get(f"/v1/sessions/{session}/forecast?horizon=10000000"), 422)
+
+
+def test_everything_is_there_after_a_restart(start_server, new_database):
+    limits = {"ADESN_LIMITS__HISTORY_ROWS": "20", "ADESN_LIMITS__CACHED_SESSIONS": "1"}
+    server = start_server(new_database() | limits)
+    api = server.api
+    model = api.trained_model()
+    expected = api.steps(api.session(model), VALUES)["prediction"]["cpu"]["value"]
+    session, other, predictions = api.session(model), api.session(model), []
+    for first, how in ((0, signal.SIGTERM), (300, signal.SIGKILL), (600, None)):
+        for at in range(first, first + 300, 10):
+            predictions += api.steps(session, VALUES[at : at + 10])["prediction"]["cpu"]["value"]
+            api.step(other, 1)  # Pushes the first session out of memory.
+        if how:
+            records = [api.ok("GET", f"/v1/{kind}") for kind in ("datasets", "models", "jobs")]
+            server.stop(how)
+            server.start()
+            assert [api.ok("GET", f"/v1/{k}") for k in ("datasets", "models", "jobs")] == records
+    assert predictions == expected
+    trimmed = api.post(f"/v1/sessions/{session}/step", json={"values": {"cpu": 1}, "seq": 5})
+    assert "too long ago" in problem(trimmed, 409)
