@@ -46,7 +46,9 @@ class Client:
         except httpx.InvalidURL as error:
             raise Failure(f"--url is not a URL: {error}.", Exit.USAGE) from None
 
-    def call(self, method: str, path: str, body: Document | None = None, **options: Any) -> Document:
+    def call(
+        self, method: str, path: str, body: Document | None = None, **options: Any
+    ) -> Document:
         try:
             response = self._http.request(method, path, json=body, **options)
         except httpx.TransportError as error:
@@ -96,7 +98,9 @@ class Client:
 
     def _unreachable(self, error: httpx.TransportError) -> Failure:
         advice = "Start it with `adesn serve`, or give --url."
-        return Failure(f"Cannot reach the server at {self.url} ({error}). {advice}", Exit.UNAVAILABLE)
+        return Failure(
+            f"Cannot reach the server at {self.url} ({error}). {advice}", Exit.UNAVAILABLE
+        )
 
 
 def resource(kind: str, name: str) -> str:
@@ -126,5 +130,7 @@ def _check(response: httpx.Response) -> None:
     if response.headers.get("content-type") == "application/problem+json":
         message = response.json()["detail"]
     if status in (401, 403):
-        raise Failure(f"{message} The command reads its key from ADESN_API_KEY.", Exit.DENIED, status)
+        raise Failure(
+            f"{message} The command reads its key from ADESN_API_KEY.", Exit.DENIED, status
+        )
     raise Failure(message, Exit.UNAVAILABLE if status >= 500 else Exit.REFUSED, status)

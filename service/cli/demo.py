@@ -27,7 +27,9 @@ def demo() -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="adesn-demo-")))
         try:
-            with console(stderr=True).status("Starting a server; the first start compiles its kernel"):
+            with console(stderr=True).status(
+                "Starting a server; the first start compiles its kernel"
+            ):
                 server = stack.enter_context(LocalServer(folder))
         except StartupError as error:
             raise Failure(str(error)) from None

@@ -10,7 +10,9 @@ import typer
 from adesn.service.cli.client import Failure
 from adesn.service.errors import StartupError
 
-Config = Annotated[Path | None, typer.Option(envvar="ADESN_CONFIG", help="A YAML file of settings.")]
+Config = Annotated[
+    Path | None, typer.Option(envvar="ADESN_CONFIG", help="A YAML file of settings.")
+]
 DataDir = Annotated[
     Path | None, typer.Option(help="Where records and files are kept.", show_default="adesn-data")
 ]
@@ -20,7 +22,9 @@ def serve(
     host: Annotated[
         str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")
     ] = None,
-    port: Annotated[int | None, typer.Option(help="0 picks a free one.", show_default="8000")] = None,
+    port: Annotated[
+        int | None, typer.Option(help="0 picks a free one.", show_default="8000")
+    ] = None,
     data_dir: DataDir = None,
     config: Config = None,
     workers: Annotated[

@@ -10,7 +10,12 @@ def show_training(report: Document) -> None:
     show_table(
         ("target", "validation MAE", "last-value MAE", "ratio"),
         (
-            (name, error["mae"], error["last_value_mae"], ratio(error["mae"], error["last_value_mae"]))
+            (
+                name,
+                error["mae"],
+                error["last_value_mae"],
+                ratio(error["mae"], error["last_value_mae"]),
+            )
             for name, error in report["validation"].items()
         ),
     )

@@ -78,7 +78,9 @@ def train_model(client: Client, name: str, spec: Document, datasets: list[str]) 
             "Choose a name with --name."
         )
     try:
-        job = follow(client, client.call("POST", f"{path}/train", {"datasets": datasets}), "Training")
+        job = follow(
+            client, client.call("POST", f"{path}/train", {"datasets": datasets}), "Training"
+        )
     except Failure as failure:
         # An untrained leftover would refuse the corrected command for having other settings.
         if existing is None and failure.code is Exit.REFUSED:

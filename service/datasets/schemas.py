@@ -23,7 +23,7 @@ class Description(BaseModel):
     time_column: str | None
     step_seconds: float | None
     wall_clock: bool = Field(
-        description="The times had no offset. They are shown as UTC; a model reads them in its zone."
+        description="The times had no offset. They show as UTC; a model reads them in its zone."
     )
     dropped: dict[str, str] = Field(description="Columns that were left out, and why.")
     notes: list[str]

@@ -34,7 +34,7 @@ async def received(request: Request, limit: int) -> AsyncIterator[tuple[Path, st
     with tempfile.TemporaryDirectory(prefix="adesn-upload-") as folder:
         path, name = Path(folder, "upload"), None
         try:
-            with path.open("wb") as file:
+            with path.open("wb") as file:  # noqa: ASYNC230 - chunks go to the page cache.
                 if request.headers.get("content-type", "").lower().startswith("multipart/"):
                     async with request.form(max_files=1, max_fields=10) as form:
                         part = _only_file(form.multi_items())

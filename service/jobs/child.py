@@ -1,4 +1,4 @@
-"""A supervised worker's entry point. Standard input brings its settings, and closes with its server."""
+"""A supervised worker's entry point. Its input brings its settings, and closes with its server."""
 
 import os
 import pickle

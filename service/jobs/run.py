@@ -52,7 +52,7 @@ class Run:
         self._reported_at = time.monotonic()
 
     def succeed(self, connection: sa.Connection, **outcome: Any) -> None:
-        """Finish within the transaction that stores the job's product; give `version` or `result`."""
+        """Finish in the transaction that stores the job's product; give `version` or `result`."""
         self._update(connection, state="succeeded", progress=1, finished_at=time.time(), **outcome)
 
     def fail(self, reason: str) -> None:

@@ -119,7 +119,9 @@ class Jobs:
 
 
 def unfinished_for_model(connection: sa.Connection, model: str) -> str | None:
-    return connection.scalar(sa.select(jobs.c.id).where(_unfinished, jobs.c.model == model).limit(1))
+    query = sa.select(jobs.c.id).where(_unfinished, jobs.c.model == model).limit(1)
+    job_id: str | None = connection.scalar(query)
+    return job_id
 
 
 def cancel_for_model(connection: sa.Connection, model: str) -> None:

@@ -52,7 +52,7 @@ class Supervisor:
             await asyncio.sleep(CHECK_SECONDS)
 
     def _spawn(self, worker: str) -> subprocess.Popen[bytes]:
-        # Training leaves a core to serving. -P keeps the current folder's files from being imported.
+        # Training leaves a core to serving. -P keeps the current folder off the import path.
         threads = {"OPENBLAS_NUM_THREADS": str(max(1, (os.cpu_count() or 1) - 1))}
         command = [sys.executable, "-P", "-m", "adesn.service.jobs.child"]
         process = subprocess.Popen(command, stdin=subprocess.PIPE, env=threads | os.environ)

@@ -96,7 +96,7 @@ def model_files(sql: Sql, session_ids: Sequence[str]) -> list[ModelFile]:
 
 
 def catch_up(sql: Sql, live: Live, head: int, alert: bool) -> bool:
-    """Replay the log up to row `head`. False, moving nothing, if it no longer goes back that far."""
+    """Replay the log up to row `head`. False, moving nothing, if it is trimmed too far."""
     if head != live.seq:
         rows = between(sql, live.key, live.layout, live.seq + 1, head)
         if len(rows) != head - live.seq:

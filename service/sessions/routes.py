@@ -33,7 +33,9 @@ def create_session(body: SessionRequest, response: Response, services: Wired) ->
 
 
 @router.get("/v1/sessions")
-def list_sessions(query: Annotated[SessionsQuery, Query()], services: Wired) -> Page[SessionSummary]:
+def list_sessions(
+    query: Annotated[SessionsQuery, Query()], services: Wired
+) -> Page[SessionSummary]:
     return services.sessions.page(query)
 
 
@@ -93,7 +95,8 @@ def forecast_with_inputs(
     crossing = None
     if body.threshold is not None:
         crossing = {
-            name: forecast.crossing(name, body.threshold).model_dump(mode="json") for name in targets
+            name: forecast.crossing(name, body.threshold).model_dump(mode="json")
+            for name in targets
         }
     prediction = by_target(targets, np.ascontiguousarray(bands))
     time = moments(forecast.time)

@@ -29,7 +29,9 @@ def in_order(layout: Layout, values: Mapping[str, Cell], absent: Cell) -> list[C
             )
     for name in layout.inputs:
         if name not in values:
-            raise Invalid(f"values: the input {quoted(name)} is absent. Send null if it is missing.")
+            raise Invalid(
+                f"values: the input {quoted(name)} is absent. Send null if it is missing."
+            )
     return [values.get(name, absent) for name in columns]
 
 

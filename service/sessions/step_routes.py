@@ -13,6 +13,7 @@ from adesn.service.sessions.schemas import (
     StepsRequest,
 )
 from adesn.service.sessions.socket import converse
+from adesn.service.sessions.turn import Answer
 from adesn.service.web.replies import Json
 from adesn.service.web.routing import NameInPath, Wired, feature_router
 
@@ -38,7 +39,7 @@ async def step_each(body: ManyStepsRequest, services: Wired) -> Response:
     """Send a row each to many sessions, and get a result or an error for each, in order."""
     await services.stepper.prepare(each.session for each in body.steps)
     outcomes = await services.stepper.step_each(body.steps)
-    results = [
+    results: list[Answer] = [
         {"error": outcome.problem()} if isinstance(outcome, ServiceError) else outcome
         for outcome in outcomes
     ]

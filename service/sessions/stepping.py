@@ -100,11 +100,15 @@ class Stepper:
         lives: dict[str, Live | ServiceError] = {}
         now = time.monotonic()
         # Locking in one order everywhere rules out deadlock between replicas.
-        query = "SELECT id, lineage, seq, alert FROM sessions WHERE {} ORDER BY key" + sql.for_update
+        query = (
+            "SELECT id, lineage, seq, alert FROM sessions WHERE {} ORDER BY key" + sql.for_update
+        )
         for session_id, lineage, seq, alert in sql.rows_among(query, "id", ids):
             live = self._cache.pop(session_id, None)
             try:
-                if not (live and live.lineage == lineage and journal.catch_up(sql, live, seq, alert)):
+                if not (
+                    live and live.lineage == lineage and journal.catch_up(sql, live, seq, alert)
+                ):
                     live = journal.load(sql, self._models, session_id)
             except ServiceError as error:
                 lives[session_id] = error

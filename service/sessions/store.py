@@ -72,7 +72,9 @@ class Sessions:
             return journal.load(Sql.within(connection), self._models, session_id)
 
     def page(self, query: SessionsQuery) -> Page[SessionSummary]:
-        chosen = sessions.select().filter_by(**query.model_dump(include={"model"}, exclude_none=True))
+        chosen = sessions.select().filter_by(
+            **query.model_dump(include={"model"}, exclude_none=True)
+        )
         if query.order == "anomaly":
             score = sessions.c.anomaly_score.desc().nulls_last()
             chosen = chosen.order_by(sessions.c.alert.desc(), score)

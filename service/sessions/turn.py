@@ -97,7 +97,8 @@ class Turn:
         self._advance_held()
         self._write_entries()
         self._sql.run_many(
-            "UPDATE sessions SET seq = ?, stepped_at = ?, anomaly_score = ?, alert = ? WHERE key = ?",
+            "UPDATE sessions SET seq = ?, stepped_at = ?, anomaly_score = ?, alert = ?"
+            " WHERE key = ?",
             self._heads.values(),
         )
 
@@ -125,7 +126,9 @@ class Turn:
         if len(rows):
             answers = live.layout.answers(rows)
             record_incidents(self._sql, live, answers, self._limits.incidents)
-            self._log(live, len(rows), rows.astype("<f8", copy=False).tobytes(), answers[-1].tolist())
+            self._log(
+                live, len(rows), rows.astype("<f8", copy=False).tobytes(), answers[-1].tolist()
+            )
         return table
 
     def _log(self, live: Live, rows: int, data: bytes, last_answer: list[float]) -> None:

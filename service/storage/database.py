@@ -146,7 +146,7 @@ def _postgresql_engine(url: sa.URL) -> sa.Engine:
     # The timeouts keep a frozen replica or a cut cable from holding requests and locks for ever.
     defaults = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "5"}
     engine = sa.create_engine(
-        url.update_query_dict({**defaults, **url.query}),  # type: ignore[dict-item]
+        url.update_query_dict({**defaults, **url.query}),
         pool_pre_ping=True,
         pool_timeout=LOCK_WAIT_SECONDS,
         hide_parameters=True,

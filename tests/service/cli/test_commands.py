@@ -13,7 +13,9 @@ ADESN = [sys.executable, "-m", "adesn.service"]
 
 
 def as_csv(rows, first=0):
-    return "time,cpu,mem\n" + "".join(f"{t},{v},1\n" for t, v in zip(*daily_cycle(rows, first), strict=True))
+    return "time,cpu,mem\n" + "".join(
+        f"{t},{v},1\n" for t, v in zip(*daily_cycle(rows, first), strict=True)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +87,9 @@ def test_stream_keeps_a_named_session_and_can_fail_on_an_alert(adesn, name):
 def test_stream_answers_a_live_pipe_across_a_crash_of_the_server(start_server):
     server = start_server()
     command = [*ADESN, "stream", server.api.trained_model(), "--url", server.url]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as pipe:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+    ) as pipe:
         pipe.stdin.write(b"50\n")
         assert json.loads(pipe.stdout.readline())["seq"] == 1
         server.stop(signal.SIGKILL)

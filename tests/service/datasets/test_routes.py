@@ -5,7 +5,11 @@ import numpy as np
 
 from tests.harness import START, problem
 
-CSV = b"timestamp,cpu,mem\n2024-01-01 00:00:00,1.5,10\n2024-01-01 00:05:00,,11\n2024-01-01 00:10:00,3,12\n"
+CSV = b"""timestamp,cpu,mem
+2024-01-01 00:00:00,1.5,10
+2024-01-01 00:05:00,,11
+2024-01-01 00:10:00,3,12
+"""
 TIMES = ["2024-01-01T00:00:00Z", "2024-01-01T00:05:00Z", "2024-01-01T00:10:00Z"]
 VALUES = {"cpu": [1.5, None, 3], "mem": [10, 11, 12]}
 
