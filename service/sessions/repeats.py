@@ -51,5 +51,7 @@ def match_repeats(earlier: Rows, times: Rows) -> Rows:
         fresh.append(not ignored)
     answers = earlier[taken]
     answers[:, Column.ACCEPTED] = fresh
-    answers[np.logical_not(fresh), Column.SCORE] = math.nan
+    stale = np.flatnonzero(np.logical_not(fresh))
+    answers[stale, Column.SCORE] = math.nan
+    answers[stale, Column.TIME] = times[stale]
     return answers

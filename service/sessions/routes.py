@@ -1,9 +1,10 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from fastapi import Query, Response
 
-from adesn.service.clock import moments
+from adesn.core import Forecast
+from adesn.service.clock import moment, moments
 from adesn.service.schemas import Page, Paging
 from adesn.service.sessions.answers import by_target
 from adesn.service.sessions.schemas import (
@@ -94,10 +95,14 @@ def forecast_with_inputs(
     bands = np.stack([forecast.value.T, forecast.lower.T, forecast.upper.T], axis=1)
     crossing = None
     if body.threshold is not None:
-        crossing = {
-            name: forecast.crossing(name, body.threshold).model_dump(mode="json")
-            for name in targets
-        }
+        crossing = {name: _crossing(forecast, name, body.threshold) for name in targets}
     prediction = by_target(targets, np.ascontiguousarray(bands))
     time = moments(forecast.time)
     return Json({"seq": live.seq, "time": time, "prediction": prediction, "crossing": crossing})
+
+
+def _crossing(forecast: Forecast, target: str, threshold: float) -> dict[str, Any]:
+    crossing = forecast.crossing(target, threshold).model_dump()
+    for reached in filter(None, (crossing["forecast"], crossing["band"])):
+        reached["time"] = moment(reached["time"])
+    return crossing

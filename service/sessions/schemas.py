@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from adesn.core import MAX_HORIZON, Crossing, StreamOptions
+from adesn.core import MAX_HORIZON, StreamOptions
 from adesn.service.schemas import Name, Overrides, Paging, RequestBody, VersionNumber
 from adesn.service.web.replies import Problem
 
@@ -181,6 +181,19 @@ class ForecastRequest(ForecastQuery):
         fail_fast=True,
         description="For each input that is not a target, its values from the next row on.",
     )
+
+
+class Reached(BaseModel):
+    step: int = Field(description="The next row is step 1.")
+    time: datetime | None
+
+
+class Crossing(BaseModel):
+    """When the forecast, and the nearer edge of its band, first reach the threshold."""
+
+    direction: Literal["up", "down"]
+    forecast: Reached | None
+    band: Reached | None
 
 
 class ForecastReply(BaseModel):

@@ -35,7 +35,7 @@ def test_an_id_can_be_used_again_after_deletion(api, model):
 def test_incidents_are_the_runs_of_alerts_however_rows_are_batched(api, model):
     values = np.array(VALUES[:500])
     values[100:104] += 60
-    values[498:] -= 200
+    values[499] -= 200
     listings = []
     for size in (500, 3):
         session, alerts = api.session(model), []
@@ -45,7 +45,7 @@ def test_incidents_are_the_runs_of_alerts_however_rows_are_batched(api, model):
     assert listings[0] == listings[1]
     newest, *_, oldest = listings[0]
     assert (oldest["first_seq"], oldest["ongoing"]) == (101, False)
-    assert (newest["first_seq"], newest["ongoing"]) == (499, True)
+    assert (newest["first_seq"], newest["ongoing"]) == (500, True)
     assert oldest["reason"]
     covered = {s for each in listings[0] for s in range(each["first_seq"], each["last_seq"] + 1)}
     assert covered == {index + 1 for index, alert in enumerate(alerts) if alert}
@@ -80,7 +80,7 @@ def test_a_forecast_follows_the_cycle_and_moves_nothing(api, model):
     assert reply["prediction"]["cpu"]["value"][0] == standing["value"]
     assert np.abs(np.subtract(reply["prediction"]["cpu"]["value"], VALUES[1:49])).mean() < 1.5
     assert reply["time"][0] == "2024-01-26T01:00:00Z"
-    assert "2024-01-26T04:00:00Z" in str(reply["crossing"]["cpu"])
+    assert reply["crossing"]["cpu"]["forecast"] == {"step": 4, "time": "2024-01-26T04:00:00Z"}
     assert api.step(session, VALUES[1]) == api.step(twin, VALUES[1])
     assert "horizon" in problem(api.get(f"/v1/sessions/{session}/forecast?horizon=10000000"), 422)
 
