@@ -1,0 +1,18 @@
+"""Turns an uploaded file, as its owner saved it, into columns of numbers on a time axis."""
+
+from pathlib import Path
+
+from adesn.service.datasets.reading.options import ReadOptions
+from adesn.service.datasets.reading.table import Table
+from adesn.service.limits import Limits
+
+__all__ = ["ReadOptions", "Table", "read_table"]
+
+
+def read_table(path: Path, options: ReadOptions, limits: Limits) -> Table:
+    """Read a file of any supported format, or raise `Invalid` or `TooLarge`. Blocks."""
+    # Imported here so that a server that receives no file never loads Arrow's kernels.
+    from adesn.service.datasets.reading.assemble import assemble
+    from adesn.service.datasets.reading.formats import read_grid
+
+    return assemble(read_grid(path, options, limits), options, limits)

@@ -1,0 +1,63 @@
+"""Chooses the delimiter: the one that leaves numbers and times in the cells."""
+
+import csv
+import io
+import re
+
+from adesn.service.datasets.reading.layout import Row, body
+from adesn.service.datasets.reading.spelling import kind
+from adesn.service.errors import Invalid
+
+ONE_COLUMN = "\x1f"  # a delimiter that no file holds
+# Applied in turn, these leave one space between the cells of an aligned table.
+SQUEEZE = ((r"[ \t]+", " "), (r"(?m)^ | $", ""), (r" ?\r ?", "\r"), (r"(:\d\d) ([AP]M)", r"\1\2"))
+
+
+def split_rows(text: str, delimiter: str) -> list[Row]:
+    if delimiter == " ":
+        for pattern, replacement in SQUEEZE:
+            text = re.sub(pattern, replacement, text)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    try:
+        return [[cell.strip() for cell in row] for row in reader]
+    except csv.Error:
+        raise Invalid(
+            f"Line {reader.line_num} starts a cell too long for a table. Is a quote left open?"
+        ) from None
+
+
+def find_delimiter(head: str) -> str:
+    if hint := re.match(r'(?i)"?sep=([\t;|, :])"?[,;]*[\r\n]', head):
+        return hint[1]
+    for delimiter in "\t;|":
+        if _text_cells(head, delimiter) is not None:
+            return delimiter
+    comma, space = _text_cells(head, ","), _text_cells(head, " ")
+    if _is_one_column(head):
+        return ONE_COLUMN
+    return " " if space is not None and (comma is None or space < comma) else ","
+
+
+def _text_cells(head: str, delimiter: str) -> int | None:
+    """How many cells hold text, or None if the delimiter does not split rows into data."""
+    if delimiter not in head:
+        return None
+    try:
+        rows = [[kind(cell) for cell in row[:50]] for row in body(split_rows(head, delimiter))]
+    except Invalid:
+        return None
+    split = sum(len(row) > 1 and bool(set(row) - {"text", "missing"}) for row in rows)
+    return sum(row.count("text") for row in rows) if split > len(rows) / 2 else None
+
+
+def _is_one_column(head: str) -> bool:
+    """Whether lines like `1,5` or `12 ms` are one number each, and not two cells."""
+    lines = [line.strip() for line in head.splitlines() if line.strip()]
+    later = lines[len(lines) // 2 :]
+    if sum(kind(line) in ("number", "missing") for line in later) < 0.9 * len(later):
+        return False
+    mark = "," if any("," in line for line in later) else " "
+    # With a header, it has the delimiter too. Without, every line has.
+    header = [line for line in lines[: len(lines) // 2] if kind(line) == "text"][-1:]
+    units = mark == " " and any(re.search(r" [^\d\s]", line) for line in later)
+    return units or not all(mark in line for line in header or later[:-1] or later)

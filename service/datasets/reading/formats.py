@@ -1,0 +1,49 @@
+"""Tells a file's format from its content, and hands it to the reader for that format."""
+
+import re
+from pathlib import Path
+
+import pyarrow as pa
+
+from adesn.service.datasets.reading.delimited import read_delimited
+from adesn.service.datasets.reading.documents import read_json
+from adesn.service.datasets.reading.grid import Grid
+from adesn.service.datasets.reading.influx import read_influx
+from adesn.service.datasets.reading.options import ReadOptions
+from adesn.service.datasets.reading.parquet import read_parquet
+from adesn.service.datasets.reading.source import to_utf8, unpack
+from adesn.service.datasets.reading.workbook import read_workbook
+from adesn.service.errors import Invalid, TooLarge
+from adesn.service.limits import Limits
+
+_JSON = re.compile(rb'\s*(\{|\[\s*([\[{"\]]|(-?[\d.eE+-]+|null|NaN)\s*[,\]]))')
+_INFLUX = re.compile(rb"#(group|datatype|default),|,result,table,")
+
+
+def read_grid(path: Path, options: ReadOptions, limits: Limits) -> Grid:
+    size = path.stat().st_size
+    if size > limits.upload_bytes:
+        raise TooLarge(
+            f"The file is larger than {limits.upload_bytes:,} bytes. Upload a part of it."
+        )
+    with pa.memory_map(str(path)) as file:
+        data = unpack(file.read_buffer(), limits)
+    if not len(data):
+        raise Invalid("The file is empty.")
+    if bytes(data[:5]) == b"PAR1\x15":
+        return read_parquet(data, limits)
+    if bytes(data[:4]) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        return read_workbook(data, options, limits)
+
+    data, notes = to_utf8(data, options.encoding, limits)
+    start = bytes(data[:4096])
+    if re.match(rb"(?i)\s*<(!doctype|html|\?xml)", start):
+        raise Invalid("The file is a web page or XML, not a table. Export the data as CSV.")
+    if _JSON.match(start):
+        grid = read_json(data, limits)
+    elif _INFLUX.match(start):
+        grid = read_influx(data, options, limits)
+    else:
+        grid = read_delimited(data, options, limits)
+    grid.notes[:0] = notes
+    return grid

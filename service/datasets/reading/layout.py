@@ -1,0 +1,131 @@
+"""Finds the table among a file's first rows: below titles, with or without a header and units."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from adesn.service.datasets.reading.spelling import BOOLEANS, Kind, kind, usual_kind
+from adesn.service.datasets.reading.units import looks_like_unit
+from adesn.service.errors import Invalid
+
+Row = list[str]
+
+
+@dataclass
+class Layout:
+    first: int  # the index of the first row of data
+    width: int
+    names: Row = field(default_factory=list)  # empty without a header
+    units: Row = field(default_factory=list)
+    header: int | None = None
+
+
+def is_comment(row: Row) -> bool:
+    return bool(row) and row[0].startswith(("#", "//", "```")) and kind(row[0]) != "missing"
+
+
+def body(rows: list[Row]) -> list[Row]:
+    """Rows that are most likely data: the later half of those that hold any."""
+    filled = [row for row in rows if any(row) and not is_comment(row)]
+    data = [row for row in filled if any(kind(c) not in ("text", "missing") for c in row[:20])]
+    likely = data or filled
+    return likely[len(likely) // 2 :][-40:]
+
+
+def find_layout(rows: list[Row], header: bool | None) -> Layout:
+    typical = body(rows)
+    if not typical:
+        raise Invalid("The file has no rows of data.")
+    widths = Counter(map(len, typical))
+    width = max(widths, key=lambda each: (widths[each], each))
+    kinds = [usual_kind([_plain(row[i]) for row in typical if i < len(row)]) for i in range(width)]
+    first = next((i for i, row in enumerate(rows) if _is_data(row, kinds)), None)
+    if first is None:  # no column of numbers, which is best reported column by column
+        first = next(i for i, row in enumerate(rows) if any(row)) + 1
+    above = [(i, row) for i, row in enumerate(rows[:first]) if any(row)]
+    if header is False:
+        return Layout(first, width)
+
+    layout = _with_header(above, Layout(first, width))
+    if layout.header is None and (header or _is_counting(rows[first], typical)):
+        layout = Layout(first + 1, width, rows[first], header=first)
+    if layout.header is not None:
+        _align(layout, kinds, rows[layout.first : layout.first + 3])
+    return layout
+
+
+def _plain(cell: str) -> str:
+    return "1" if cell.lower() in BOOLEANS else cell
+
+
+def _is_data(row: Row, kinds: list[Kind]) -> bool:
+    if is_comment(row) or not any(row) or (len(row) == 1 < len(kinds) and kind(row[0]) != "number"):
+        return False
+    pairs = [(usual, kind(_plain(cell))) for usual, cell in zip(kinds, row, strict=False)]
+    numbers = [found for usual, found in pairs if usual == "number"]
+    times = [found for usual, found in pairs if usual in ("date", "clock")]
+    if times and times[0] != "missing":
+        # sar starts its header with the time of day.
+        return times[0] != "text" and (len(numbers) < 2 or set(numbers) != {"text"})
+    return "text" not in numbers and (
+        "number" in numbers or (set(numbers) == {"missing"} and all(row))
+    )
+
+
+def _is_counting(row: Row, typical: list[Row]) -> bool:
+    """Whether the row is 0, 1, 2, as pandas names columns, above numbers with decimals."""
+    names = row if row[0] else row[1:]
+    counting = names == [str(i) for i in range(len(names))] and len(row) > 1
+    return counting and (not row[0] or all("." in cell for cell in typical[-1]))
+
+
+def _with_header(above: list[tuple[int, Row]], layout: Layout) -> Layout:
+    """The header is the row that names the most columns, and the lowest of those."""
+    rows = [(i, row) for i, row in above if not is_comment(row)]
+    if not rows and above:  # NumPy and sadf write the header as a comment
+        index, row = above[-1]
+        names = [row[0].lstrip("#/ "), *row[1:]] if row[0].strip("#/ ") else row[1:]
+        if len(names) == layout.width and ":" not in names[0] and not row[0].startswith("`"):
+            rows = [(index, names)]
+    units: Row = []
+    for place in range(len(rows) - 1, 0, -1):
+        filled = [cell for cell in rows[place][1] if cell]
+        under_names = sum(map(bool, rows[place - 1][1])) >= max(len(filled), layout.width - 1)
+        if under_names and 2 * sum(map(looks_like_unit, filled)) > len(filled):
+            units = rows.pop(place)[1]
+    rows = [
+        (i, row) for i, row in rows if layout.width == 1 or any(row[1:]) or i == layout.first - 1
+    ]
+    if not rows:
+        return layout
+
+    def named(row: Row) -> int:
+        return len({cell for cell in row[: layout.width] if cell}) - (len(row) > layout.width + 1)
+
+    best = max(rows, key=lambda each: (named(each[1]) + (not each[1][0]), each[0]))
+    layout.header, layout.names = best
+    layout.units = [re.sub(r"^[\[(]|[\])]$|^-$", "", unit) for unit in units]
+    _add_groups(layout, dict(above).get(best[0] - 1, []))
+    return layout
+
+
+def _add_groups(layout: Layout, groups: Row) -> None:
+    """Tell equal names apart by the merged cells of the row above them."""
+    counts, group = Counter(layout.names), ""
+    if len(groups) == len(layout.names) and not is_comment(groups):
+        for i, name in enumerate(layout.names):
+            group = groups[i] or group
+            if name and counts[name] > 1:
+                layout.names[i] = f"{group} {name}"
+
+
+def _align(layout: Layout, kinds: list[Kind], data: list[Row]) -> None:
+    """Make up for the names that a header leaves out before its last."""
+    names = layout.names
+    if kind(names[0]) == "clock" == kinds[0]:
+        names[0] = "time"
+    if len(names) < layout.width and all(row[-1:] != [""] for row in data):
+        if "date" in kinds and kinds[kinds.index("date") + 1 :][:1] == ["clock"]:
+            names.insert(kinds.index("date") + 1, "time of day")  # split at the space in a time
+        elif [row[:1] for row in data] == [["1"], ["2"], ["3"]]:
+            names.insert(0, "")  # R's row names

@@ -1,0 +1,106 @@
+"""The bytes of a file: unpacked within the limits, and as UTF-8 where they are text."""
+
+import codecs
+import gzip
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import IO
+
+import charset_normalizer
+import numpy as np
+import pyarrow as pa
+
+from adesn.service.datasets.reading.grid import Cells, check_expanded, listed
+from adesn.service.errors import Invalid
+from adesn.service.limits import Limits
+
+BLOCK = 2**20
+_LIKELY_ENCODINGS = ["cp1252", "cp1250", "cp1251", "gb18030", "cp932", "cp949", "utf_16", "utf_32"]
+
+
+def blocks(data: pa.Buffer) -> Iterator[bytes]:
+    """Working a block at a time bounds memory, and lets other threads take the GIL."""
+    return (bytes(data[start : start + BLOCK]) for start in range(0, len(data), BLOCK))
+
+
+def count_bytes(data: pa.Buffer, wanted: bytes) -> int:
+    view = np.frombuffer(data, np.uint8)
+    parts = (view[start : start + BLOCK] for start in range(0, len(view), BLOCK))
+    return sum(int(np.count_nonzero(part == byte)) for part in parts for byte in wanted)
+
+
+def as_string(data: pa.Buffer) -> Cells:
+    """The whole buffer as an Arrow array of one string, without a copy."""
+    offsets = pa.py_buffer(np.array([0, len(data)], dtype=np.int64))
+    return pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, data])
+
+
+def _gather(parts: Iterable[bytes], limits: Limits) -> pa.Buffer:
+    result = bytearray()
+    for part in parts:
+        check_expanded(len(result) + len(part), limits)
+        result += part
+    return pa.py_buffer(result)
+
+
+def _drain(stream: IO[bytes] | gzip.GzipFile, limits: Limits) -> pa.Buffer:
+    with stream:
+        return _gather(iter(partial(stream.read, BLOCK), b""), limits)
+
+
+def unpack(data: pa.Buffer, limits: Limits) -> pa.Buffer:
+    """The content of a gzip file, or of a zip archive of one file. A workbook stays as it is."""
+    try:
+        if bytes(data[:2]) == b"\x1f\x8b":
+            data = _drain(gzip.GzipFile(fileobj=pa.BufferReader(data)), limits)
+        if bytes(data[:4]) != b"PK\x03\x04":
+            return data
+        archive = zipfile.ZipFile(pa.BufferReader(data))
+        check_expanded(sum(entry.file_size for entry in archive.infolist()), limits)
+        names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
+        if "[Content_Types].xml" in names or "mimetype" in names:
+            return data
+        if len(names) != 1:
+            raise Invalid(f"The archive holds {listed(names) or 'nothing'}. Upload one file.")
+        return _drain(archive.open(names[0]), limits)
+    except (OSError, EOFError, ValueError, RuntimeError, zlib.error, zipfile.BadZipFile):
+        raise Invalid("The compressed file is damaged, cut short or encrypted.") from None
+
+
+def to_utf8(data: pa.Buffer, encoding: str | None, limits: Limits) -> tuple[pa.Buffer, list[str]]:
+    notes = []
+    if encoding is None and not _is_utf8(data):
+        encoding = _guess_encoding(data)
+        notes.append(
+            f"Read the text as {encoding}. If names look wrong, set the option `encoding`."
+        )
+    if encoding is not None:
+        try:
+            data = _gather(map(str.encode, codecs.iterdecode(blocks(data), encoding)), limits)
+        except ValueError:
+            raise Invalid(f"The file is not {encoding} text. Set the option `encoding`.") from None
+    return data[3:] if bytes(data[:3]) == codecs.BOM_UTF8 else data, notes
+
+
+def _is_utf8(data: pa.Buffer) -> bool:
+    with suppress(pa.ArrowInvalid):
+        as_string(data).validate(full=True)
+        return 4 * count_bytes(data[:1000], b"\0") < len(data[:1000])  # unlike UTF-16
+    return False
+
+
+def _guess_encoding(data: pa.Buffer) -> str:
+    telling = bytes(data[:16_384])
+    if b"\0" not in telling:  # rows of digits would drown the few letters that tell
+        block = next((block for block in blocks(data) if not block.isascii()), b"")
+        telling = b"\n".join([line for line in block.splitlines() if not line.isascii()][:50])
+    best = charset_normalizer.from_bytes(telling, cp_isolation=_LIKELY_ENCODINGS).best()
+    if best is None:
+        raise Invalid(
+            "The file is not CSV or other delimited text, JSON, Parquet or a workbook. "
+            "If it is text, set the option `encoding`."
+        )
+    return best.encoding

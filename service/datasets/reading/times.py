@@ -1,0 +1,165 @@
+"""Reads cells as epoch seconds: timestamps, written dates and times, and counts since an epoch."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from adesn.service.datasets.reading.dates import read_days
+from adesn.service.datasets.reading.grid import Cells, distinct, floats, matching, quote
+from adesn.service.datasets.reading.options import DateOrder, TimeUnit
+from adesn.service.datasets.reading.spelling import CLOCK
+from adesn.service.datasets.reading.table import Floats, Mask
+from adesn.service.errors import Invalid
+
+DAY = 86_400
+MAX_DATES = 200_000  # five centuries of days
+
+_STAMP = (
+    rf"^(?P<date>.*?)(?:(?:^|[Tt ,_:@-]+){CLOCK} ?"
+    r"(?P<zone>[A-Za-z]{0,5} ?(?:[-+]\d\d?:?(?:\d\d)?)?)"
+    r"(?: [A-Z]{3,5}| \(.*\)|\[.*\])?(?P<year> \d{4})?)?$"
+)
+# Hours east of UTC. Abbreviations with several meanings (CST, IST, BST) are left out.
+_ZONES = {
+    **dict.fromkeys(("Z", "UT", "UTC", "GMT", "WET"), 0),
+    **{"WEST": 1, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2, "EEST": 3, "MSK": 3},
+    **{"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7},
+    **{"JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13},
+}
+_PER_SECOND: dict[TimeUnit, float] = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_SECONDS_IN = {"min": 60, "h": 3600, "d": DAY}
+_UNIT_WORDS = {
+    **{"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"},
+    **{"min": "minutes", "h": "hours", "d": "days"},
+}
+
+
+@dataclass
+class Times:
+    seconds: Floats  # NaN where a cell is no time
+    wall_clock: bool
+    notes: list[str] = field(default_factory=list)
+
+
+def from_timestamps(cells: Cells) -> Times:
+    if pa.types.is_date(cells.type):
+        cells = cells.cast(pa.timestamp("ms"))
+    zone = cells.type.tz
+    micros = pc.cast(cells, pa.timestamp("us", zone), safe=False).cast(pa.int64())
+    seconds = floats(micros)
+    seconds /= 1e6
+    return Times(seconds, wall_clock=zone is None)
+
+
+def from_text(name: str, cells: Cells, order: DateOrder | None) -> Times:
+    """ISO 8601 goes through Arrow's own parser; only the parts that it rejects take ours."""
+    chunks = getattr(cells, "chunks", [cells])
+    parsed = [_from_iso(chunk) for chunk in chunks]
+    seconds = np.concatenate(
+        [p.seconds if p else np.full(len(c), np.nan) for p, c in zip(parsed, chunks, strict=True)]
+    )
+    sizes = [len(chunk) for chunk in chunks]
+    zoned = np.repeat([bool(p and not p.wall_clock) for p in parsed], sizes)
+    notes: list[str] = []
+    if not all(parsed):
+        rest = np.repeat([p is None for p in parsed], sizes)
+        others = [chunk for p, chunk in zip(parsed, chunks, strict=True) if p is None]
+        seconds[rest], zoned[rest], notes = _from_spelled(name, pa.chunked_array(others), order)
+    known = ~np.isnan(seconds)
+    with_zone, without = known & zoned, known & ~zoned
+    if with_zone.any() and without.any():
+        raise Invalid(
+            f"Column {quote(name)} has times with an offset, like "
+            f"{quote(cells[int(with_zone.argmax())])}, and without, like "
+            f"{quote(cells[int(without.argmax())])}. Write them all in one way."
+        )
+    return Times(seconds, not with_zone.any(), notes)
+
+
+def _from_iso(chunk: Cells) -> Times | None:
+    for unit, zone in ("us", None), ("us", "UTC"), ("ns", None), ("ns", "UTC"):
+        with suppress(pa.ArrowInvalid):
+            chunk[:3].cast(pa.timestamp(unit, zone))  # a cast that fails on every cell is slow
+            return from_timestamps(chunk.cast(pa.timestamp(unit, zone)))
+    return None
+
+
+def _from_spelled(
+    name: str, cells: Cells, order: DateOrder | None
+) -> tuple[Floats, Mask, list[str]]:
+    dates, clocks, zones = zip(*map(_split, cells.chunks), strict=True)
+    date_cells, zone_cells = pa.chunked_array(dates), pa.chunked_array(zones)
+    if max(pc.count_distinct(each).as_py() for each in (date_cells, zone_cells)) > MAX_DATES:
+        raise Invalid(f"The times in column {quote(name)} are in an unknown form. Use ISO 8601.")
+
+    texts, codes = distinct(date_cells)
+    days, notes = read_days(name, texts, order)
+    seconds = days[codes] * DAY + np.concatenate(clocks)
+
+    names, codes = distinct(zone_cells)
+    offsets = np.array([_offset(each) for each in names])
+    if unknown := [n for n, offset in zip(names, offsets, strict=True) if n and np.isnan(offset)]:
+        notes.append(f"Ignored the zone {quote(unknown[0])}, which names no single offset.")
+        offsets[:] = np.nan
+    return seconds - np.nan_to_num(offsets)[codes], ~np.isnan(offsets)[codes], notes
+
+
+def from_clock(cells: Cells) -> Times:
+    """Times of day with no date: each is within twelve hours of the one before."""
+    date, seconds, _ = _split(cells)
+    seconds[~matching(cells, r"\d") | matching(date, ".")] = np.nan
+    if (known := ~np.isnan(seconds)).any():
+        unwrapped = np.unwrap(seconds[known], period=DAY)
+        seconds[known] = unwrapped - unwrapped.min() // DAY * DAY
+    return Times(seconds, True, ["The times have no date, so they start on 1970-01-01."])
+
+
+def _split(cells: Cells) -> tuple[Cells, Floats, Cells]:
+    """Each cell's date as text, its seconds since midnight, and its zone as text."""
+    if not pc.all(pc.string_is_ascii(cells)).as_py():
+        cells = pc.utf8_normalize(cells, "NFKC")
+    cells = pc.utf8_trim_whitespace(cells)
+    if matching(cells[:20], r"^\d{8}[T _-]?\d{4}").any():
+        compact = r"^(\d{8})[T _-]?(\d\d)(\d\d)(\d\d)?"
+        cells = pc.replace_substring_regex(cells, compact, r"\1 \2:\3:\4")
+        cells = pc.replace_substring_regex(cells, r":($|\D)", r"\1")
+    parts = pc.extract_regex(cells, _STAMP)
+    date, hour, minute, second, half, zone, year = (pc.struct_field(parts, [i]) for i in range(7))
+    h, m, s = (
+        floats(pc.utf8_lpad(part, 1, "0"))
+        for part in (hour, minute, pc.replace_substring(second, ",", "."))
+    )
+    if (twelve_hour := floats(pc.binary_length(half)) > 0).any():
+        h = np.where(twelve_hour & (h <= 12), h % 12 + 12 * matching(half, "^[Pp]"), h)
+    seconds = h * 3600 + m * 60 + s
+    seconds[(seconds > DAY) | (m > 59) | (s >= 61)] = np.nan
+    return pc.binary_join_element_wise(date, year, ""), seconds, zone
+
+
+def _offset(zone: str) -> float:
+    if numeric := re.search(r"([-+])(\d\d?):?(\d\d)?$", zone):
+        sign, hours, minutes = numeric.groups("0")
+        return int(sign + hours) * 3600 + int(sign + minutes) * 60
+    return _ZONES.get(zone.strip().upper(), np.nan) * 3600
+
+
+def epoch_unit(typical: float) -> TimeUnit | None:
+    """The one unit, if any, in which a count since 1970 falls between 1973 and 2128."""
+    return next((unit for unit, n in _PER_SECOND.items() if 1e8 <= typical / n < 5e9), None)
+
+
+def from_count(name: str, counts: Floats, unit: TimeUnit) -> Times:
+    with np.errstate(over="ignore", invalid="ignore"):
+        if unit == "excel":
+            seconds = (counts - 25_569) * DAY
+            # Day numbers are saved with few decimals, which blurs whole seconds.
+            blur = np.fmax.reduce(np.abs(seconds - seconds.round()))
+            coarse = not (np.diff(seconds.round()) == 0).any() or blur < 0.05
+            note = f"Read {quote(name)} as a spreadsheet's day numbers."
+            return Times(seconds.round(0 if coarse else 3), True, [note])
+        seconds = counts / _PER_SECOND[unit] if unit in _PER_SECOND else counts * _SECONDS_IN[unit]
+    return Times(seconds, False, [f"Read {quote(name)} as {_UNIT_WORDS[unit]} since 1970."])
