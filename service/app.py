@@ -1,6 +1,7 @@
 """The ASGI application."""
 
 import asyncio
+import gc
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
@@ -96,6 +97,10 @@ async def _lifespan(api: FastAPI) -> AsyncIterator[None]:
 
 async def _warm_up(services: Services) -> None:
     await asyncio.to_thread(warm_up)
+    # The libraries' objects last as long as the process, and scanning them again and again took a
+    # third of the time of a large request.
+    gc.freeze()
+    gc.set_threshold(20_000)
     services.warm.set()
     log.info("ready")
 

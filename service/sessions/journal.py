@@ -1,7 +1,9 @@
 """A session on disk: a snapshot of its state, and a log of rows with their answers.
 
-A log entry is little-endian float64, a row after another: the time as sent, the values in the
-model's column order, then the answer as `Steps.table` has it.
+The log is little-endian float64, a row after another: the time as sent, the values in the model's
+column order, then the answer as `Steps.table` has it. Its newest rows sit in the session's own
+record, and move to the `steps` table in blocks. A step then changes one record, and the records of
+many sessions share a page of the database.
 """
 
 import math
@@ -57,13 +59,15 @@ class Live:
     layout: Layout
     start: Start
     alert: bool = False
+    tail: bytes = b""
+    checked: object = None
     used_at: float = math.nan
 
 
 def load(sql: Sql, models: Models, session_id: str) -> Live:
     """Rebuild a session: its snapshot, or its model's start, and then the log."""
     found = sql.rows(
-        "SELECT s.key, s.lineage, s.seq, s.alert, s.start, s.options, v.file, v.sha256,"
+        "SELECT s.key, s.lineage, s.seq, s.start, s.options, v.file, v.sha256,"
         " n.seq, n.state FROM sessions s"
         " JOIN versions v ON v.model = s.model AND v.version = s.version"
         " LEFT JOIN snapshots n ON n.session = s.key WHERE s.id = ?",
@@ -71,7 +75,7 @@ def load(sql: Sql, models: Models, session_id: str) -> Live:
     )
     if not found:
         raise missing(session_id)
-    key, lineage, head, alert, start, options, file, sha256, seq, state = found[0]
+    key, lineage, head, start, options, file, sha256, seq, state = found[0]
     model = models.load(ModelFile(file, sha256))
     try:
         if state is None:
@@ -82,7 +86,7 @@ def load(sql: Sql, models: Models, session_id: str) -> Live:
     except FormatError as error:
         raise Damaged(f"The session's state cannot be opened. {error} Reset it.") from error
     live = Live(key, lineage, seq or 0, stream, Layout(model), start)
-    if not catch_up(sql, live, head, alert):
+    if not catch_up(sql, live, head):
         raise Damaged("The session's log has lost rows. Reset it, or restore a backup.")
     return live
 
@@ -95,26 +99,28 @@ def model_files(sql: Sql, session_ids: Sequence[str]) -> list[ModelFile]:
     return [ModelFile(*row) for row in sql.rows_among(query, "s.id", session_ids)]
 
 
-def catch_up(sql: Sql, live: Live, head: int, alert: bool) -> bool:
-    """Replay the log up to row `head`. False, moving nothing, if it is trimmed too far."""
-    if head != live.seq:
-        rows = between(sql, live.key, live.layout, live.seq + 1, head)
-        if len(rows) != head - live.seq:
-            return False
-        live.stream.run(live.layout.values(rows), live.layout.times(rows))
+def catch_up(sql: Sql, live: Live, head: int) -> bool:
+    """Replay the log up to its end, row `head`. False, moving nothing, if it is trimmed too far."""
+    rows = between(sql, live.key, live.layout, live.seq + 1, head)
+    if len(rows) != head - live.seq:
+        return False
+    live.stream.run(live.layout.values(rows), live.layout.times(rows))
+    ((alert, live.tail),) = sql.rows("SELECT alert, tail FROM sessions WHERE key = ?", (live.key,))
     live.seq, live.alert = head, bool(alert)
     return True
 
 
 def between(sql: Sql, key: int, layout: Layout, first: int, last: int) -> Rows:
     """Rows `first` to `last` of the log, less any at the start that have been trimmed."""
-    entries = sql.rows(
+    blocks = sql.rows(
         "SELECT seq, data FROM steps WHERE session = ? AND seq >= ? AND seq <="
-        " (SELECT min(seq) FROM steps WHERE session = ? AND seq >= ?) ORDER BY seq",
-        (key, first, key, last),
+        " coalesce((SELECT min(seq) FROM steps WHERE session = ? AND seq >= ?), ?) ORDER BY seq",
+        (key, first, key, last, last),
     )
-    rows = np.frombuffer(b"".join(data for _, data in entries), "<f8").reshape(-1, layout.width)
-    before = entries[-1][0] - len(rows) if entries else 0
+    if not blocks or blocks[-1][0] < last:
+        blocks += sql.rows("SELECT seq, tail FROM sessions WHERE key = ?", (key,))
+    rows = np.frombuffer(b"".join(data for _, data in blocks), "<f8").reshape(-1, layout.width)
+    before = blocks[-1][0] - len(rows) if blocks else 0
     return rows[max(first - before - 1, 0) : max(last - before, 0)]
 
 

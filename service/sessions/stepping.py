@@ -82,7 +82,7 @@ class Stepper:
         await self._commits.close()
 
     def write(self, sql: Sql, group: Sequence[_Work]) -> list[Any]:
-        lives = self._lock(sql, list({each for work in group for each in work.sessions}))
+        lives = self._lock(sql, {each for work in group for each in work.sessions})
         turn = Turn(sql, lives, self._limits)
         results = [work.apply(turn) for work in group]
         turn.finish()
@@ -95,31 +95,44 @@ class Stepper:
             for session_id in work.sessions:
                 self._cache.pop(session_id, None)
 
-    def _lock(self, sql: Sql, ids: list[str]) -> dict[str, Live | ServiceError]:
+    def _lock(self, sql: Sql, ids: set[str]) -> dict[str, Live | ServiceError]:
         """Each session's current state, or why it cannot be had."""
         lives: dict[str, Live | ServiceError] = {}
-        now = time.monotonic()
+        cache, now, era = self._cache, time.monotonic(), sql.era()
+        doubtful = []
+        for session_id in ids:
+            live = cache.get(session_id)
+            if live is not None and live.checked is era:
+                cache.move_to_end(session_id)
+                live.used_at = now
+                lives[session_id] = live
+            else:
+                doubtful.append(session_id)
+        if not doubtful:
+            return lives
         # Locking in one order everywhere rules out deadlock between replicas.
-        query = (
-            "SELECT id, lineage, seq, alert FROM sessions WHERE {} ORDER BY key" + sql.for_update
-        )
-        for session_id, lineage, seq, alert in sql.rows_among(query, "id", ids):
-            live = self._cache.pop(session_id, None)
+        query = "SELECT id, lineage, seq FROM sessions WHERE {} ORDER BY key" + sql.for_update
+        for session_id, lineage, seq in sql.rows_among(query, "id", doubtful):
             try:
-                if not (
-                    live and live.lineage == lineage and journal.catch_up(sql, live, seq, alert)
-                ):
-                    live = journal.load(sql, self._models, session_id)
+                live = self._current(sql, session_id, lineage, seq)
+                live.used_at, live.checked = now, era
+                lives[session_id] = cache[session_id] = live
             except ServiceError as error:
                 lives[session_id] = error
-                continue
-            live.used_at = now
-            lives[session_id] = self._cache[session_id] = live
-        if len(lives) < len(ids):
-            for session_id in set(ids) - lives.keys():
-                self._cache.pop(session_id, None)
-                lives[session_id] = journal.missing(session_id)
+        for session_id in ids - lives.keys():
+            cache.pop(session_id, None)
+            lives[session_id] = journal.missing(session_id)
         return lives
+
+    def _current(self, sql: Sql, session_id: str, lineage: int, seq: int) -> Live:
+        live = self._cache.pop(session_id, None)
+        if (
+            live
+            and live.lineage == lineage
+            and (live.seq == seq or journal.catch_up(sql, live, seq))
+        ):
+            return live
+        return journal.load(sql, self._models, session_id)
 
     def _evict(self) -> None:
         cache, cutoff = self._cache, time.monotonic() - self._limits.idle_seconds

@@ -177,7 +177,7 @@ class Sessions:
 
 
 def _fresh(start: Start) -> dict[str, Any]:
-    empty = {"seq": 0, "stepped_at": None, "anomaly_score": None, "alert": False}
+    empty = {"seq": 0, "stepped_at": None, "anomaly_score": None, "alert": False, "tail": b""}
     return {"start": start, "lineage": _lineage(), **empty}
 
 

@@ -27,6 +27,8 @@ sessions = sa.Table(
     sa.Column("stepped_at", sa.Double),
     sa.Column("anomaly_score", sa.Double),
     sa.Column("alert", sa.Boolean, nullable=False),
+    # The newest rows of the log, up to `seq`, which have yet to move to `steps`.
+    sa.Column("tail", sa.LargeBinary, nullable=False),
     sa.ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.version"]),
     sa.Index("ix_sessions_version", "model", "version"),
 )
@@ -35,7 +37,7 @@ steps = sa.Table(
     "steps",
     metadata,
     _session(),
-    # The last of the rows that one request added.
+    # The last of the rows in this block of the log.
     sa.Column("seq", sa.BigInteger, primary_key=True),
     sa.Column("data", sa.LargeBinary, nullable=False),
     sqlite_with_rowid=False,

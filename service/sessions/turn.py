@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,20 +19,13 @@ from adesn.service.sessions.rows import batch_times, batch_values, checked_time,
 from adesn.service.sessions.schemas import StepRequest, StepsRequest
 from adesn.service.storage.database import Sql
 
+BLOCK_ROWS = 8
 SNAPSHOT_ROWS = 256
 
 Answer = dict[str, Any]
 Outcome = Answer | ServiceError
 
 _ACCEPTED, _SCORE, _ALERT = int(Column.ACCEPTED), int(Column.SCORE), int(Column.ALERT)
-
-
-class _Held(NamedTuple):
-    """A single step waiting to share a kernel call, and the answer that it will fill in."""
-
-    live: Live
-    row: list[float | None]  # The time, then the values.
-    answer: Answer
 
 
 class Turn:
@@ -43,10 +36,13 @@ class Turn:
         self._limits = limits
         self._now = time.time()
         self._latest = self._now + limits.clock_skew_seconds
-        self._held: dict[int, _Held] = {}
+        # Single steps waiting to share a kernel call: each one's session and its reply to fill in,
+        # and in `_cells` its time and values.
+        self._held: dict[int, tuple[Live, Answer]] = {}
+        self._cells: list[float | None] = []
         self._shape = (0, 0)
-        self._entries: list[tuple[int, int, bytes]] = []
-        self._heads: dict[int, tuple[int, float, float | None, bool, int]] = {}
+        self._blocks: list[tuple[int, int, bytes]] = []
+        self._records: dict[int, tuple[int, float, float | None, bool, bytes, int]] = {}
 
     def step(self, session_id: str, request: StepRequest) -> Outcome:
         """One row. The answer is complete once `finish` has run."""
@@ -68,8 +64,11 @@ class Turn:
                 when = checked_time(layout, request.time, live.stream.last_time, self._latest)
         except ServiceError as error:
             return error
-        held = self._held[live.key] = _Held(live, [when, *values], {})
-        return held.answer
+        reply: Answer = {}
+        self._held[live.key] = live, reply
+        self._cells.append(when)
+        self._cells += values
+        return reply
 
     def steps(self, session_id: str, request: StepsRequest, rows: int) -> Outcome:
         """Many rows of one session. If any is refused, none is applied."""
@@ -95,25 +94,20 @@ class Turn:
 
     def finish(self) -> None:
         self._advance_held()
-        self._write_entries()
-        self._sql.run_many(
-            "UPDATE sessions SET seq = ?, stepped_at = ?, anomaly_score = ?, alert = ?"
-            " WHERE key = ?",
-            self._heads.values(),
-        )
+        self._write()
 
     def _advance_held(self) -> None:
         if not self._held:
             return
         held = list(self._held.values())
-        self._held.clear()
         answer_at, width = self._shape
         rows = np.empty((len(held), width), "<f8")
-        rows[:, :answer_at] = [each.row for each in held]
-        streams = [each.live.stream for each in held]
+        rows[:, :answer_at] = np.array(self._cells, np.float64).reshape(-1, answer_at)
+        self._held, self._cells = {}, []
+        streams = [live.stream for live, _ in held]
         rows[:, answer_at:] = table = advance(streams, rows[:, 1:answer_at], rows[:, 0]).table
         data, size = rows.tobytes(), 8 * width
-        for index, ((live, _, reply), answer) in enumerate(zip(held, table.tolist(), strict=True)):
+        for index, ((live, reply), answer) in enumerate(zip(held, table.tolist(), strict=True)):
             if answer[_ACCEPTED]:
                 if answer[_ALERT]:
                     record_incidents(self._sql, live, table[index, None], self._limits.incidents)
@@ -136,17 +130,35 @@ class Turn:
         live.seq += rows
         live.alert = last_answer[_ALERT] != 0
         self.rows += rows
-        self._entries.append((key, live.seq, data))
-        self._heads[key] = (live.seq, self._now, score if score >= 0 else None, live.alert, key)
-        # Offset by the key, so that sessions which move together do not all snapshot at once.
-        if (live.seq + key) % SNAPSHOT_ROWS < rows:
+        live.tail += data
+        # Offset by the key, so that sessions which move together take turns at the slower work.
+        phase = live.seq + key
+        if phase % BLOCK_ROWS < rows:
+            self._blocks.append((key, live.seq, live.tail))
+            live.tail = b""
+        if phase % SNAPSHOT_ROWS < rows:
+            self._write_blocks()
             journal.save_snapshot(self._sql, key, live.seq, live.stream, self._limits.history_rows)
+        known = score if score >= 0 else None
+        self._records[key] = (live.seq, self._now, known, live.alert, live.tail, key)
 
     def _earlier(self, live: Live, seq: int, rows: int) -> Rows:
         refuse_skip(live, seq)
-        self._write_entries()  # The first copy may be in this very transaction.
+        self._write()  # The first copy may be in this very transaction.
         return earlier_answers(self._sql, live, seq, rows)
 
-    def _write_entries(self) -> None:
-        self._sql.run_many("INSERT INTO steps (session, seq, data) VALUES (?, ?, ?)", self._entries)
-        self._entries = []
+    def _write(self) -> None:
+        self._write_blocks()
+        self._sql.run_many(
+            "UPDATE sessions SET seq = ?, stepped_at = ?, anomaly_score = ?, alert = ?, tail = ?"
+            " WHERE key = ?",
+            self._records.values(),
+        )
+        self._records.clear()
+
+    def _write_blocks(self) -> None:
+        if self._blocks:
+            self._sql.run_many(
+                "INSERT INTO steps (session, seq, data) VALUES (?, ?, ?)", self._blocks
+            )
+            self._blocks.clear()

@@ -77,6 +77,7 @@ class Sql:
 
     def __init__(self, driver_connection: Any) -> None:
         self._cursor = driver_connection.cursor()
+        self._era: object = None
         self.is_sqlite = isinstance(driver_connection, sqlite3.Connection)
         # SQLite has no row locks: a writer holds the whole database.
         self.for_update = "" if self.is_sqlite else " FOR UPDATE"
@@ -104,6 +105,15 @@ class Sql:
             test = f"{column} IN (SELECT value FROM json_each(?))"
             return self.rows(query.format(test), (orjson.dumps(values).decode(),))
         return self.rows(query.format(f"{column} = ANY(?)"), (list(values),))
+
+    def era(self) -> object:
+        """The same object for as long as no other connection can have changed anything."""
+        if not self.is_sqlite:
+            return object()
+        version = self.rows("PRAGMA data_version")
+        if version != self._era:
+            self._era = version
+        return self._era
 
     def _styled(self, statement: str) -> str:
         return statement if self.is_sqlite else statement.replace("?", "%s")

@@ -89,6 +89,7 @@ def _sessions() -> None:
         sa.Column("stepped_at", sa.Double),
         sa.Column("anomaly_score", sa.Double),
         sa.Column("alert", sa.Boolean, nullable=False),
+        sa.Column("tail", sa.LargeBinary, nullable=False),
         sa.ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.version"]),
         sa.Index("ix_sessions_version", "model", "version"),
     )
