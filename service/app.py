@@ -18,6 +18,7 @@ from adesn.service.backtests import routes as backtests
 from adesn.service.console import routes as console
 from adesn.service.datasets import routes as datasets
 from adesn.service.errors import Unavailable, explain, quoted
+from adesn.service.forecasts import routes as forecasts
 from adesn.service.health import routes as health
 from adesn.service.jobs import routes as jobs
 from adesn.service.models import routes as models
@@ -61,7 +62,8 @@ def create_app(services: Services) -> ASGIApp:
         exception_handlers={RequestValidationError: _reraise, HTTPException: _reraise},
     )
     api.state.services = services
-    for feature in (datasets, models, backtests, jobs, sessions, step_routes, health, console):
+    features = (datasets, models, backtests, jobs, sessions, step_routes, forecasts)
+    for feature in (*features, health, console):
         api.include_router(feature.router)
     return Gate(api, services, step_routes.fast_routes())
 

@@ -1,16 +1,9 @@
-from typing import Annotated, Any
+from typing import Annotated
 
-import numpy as np
 from fastapi import Query, Response
 
-from adesn.core import Forecast
-from adesn.service.clock import moment, moments
 from adesn.service.schemas import Page, Paging
-from adesn.service.sessions.answers import by_target
 from adesn.service.sessions.schemas import (
-    ForecastQuery,
-    ForecastReply,
-    ForecastRequest,
     History,
     Incident,
     ResetRequest,
@@ -73,36 +66,3 @@ def list_incidents(
 ) -> Page[Incident]:
     """Runs of rows that alerted, newest first."""
     return services.sessions.incidents(session_id, paging)
-
-
-@router.get("/v1/sessions/{session_id}/forecast", response_model=ForecastReply)
-def get_forecast(
-    session_id: NameInPath, query: Annotated[ForecastQuery, Query()], services: Wired
-) -> Response:
-    """Predictions for the next `horizon` rows. The session does not move."""
-    return forecast_with_inputs(session_id, ForecastRequest(**query.model_dump()), services)
-
-
-@router.post("/v1/sessions/{session_id}/forecast", response_model=ForecastReply)
-def forecast_with_inputs(
-    session_id: NameInPath, body: ForecastRequest, services: Wired
-) -> Response:
-    """The same, for a model with outside inputs, given their future values."""
-    live = services.sessions.state(session_id)
-    future = {name: np.array(column) for name, column in (body.future or {}).items()}
-    forecast = live.stream.forecast(body.horizon, future or None)
-    targets = live.layout.targets
-    bands = np.stack([forecast.value.T, forecast.lower.T, forecast.upper.T], axis=1)
-    crossing = None
-    if body.threshold is not None:
-        crossing = {name: _crossing(forecast, name, body.threshold) for name in targets}
-    prediction = by_target(targets, np.ascontiguousarray(bands))
-    time = moments(forecast.time)
-    return Json({"seq": live.seq, "time": time, "prediction": prediction, "crossing": crossing})
-
-
-def _crossing(forecast: Forecast, target: str, threshold: float) -> dict[str, Any]:
-    crossing = forecast.crossing(target, threshold).model_dump()
-    for reached in filter(None, (crossing["forecast"], crossing["band"])):
-        reached["time"] = moment(reached["time"])
-    return crossing

@@ -85,6 +85,11 @@ def test_a_forecast_follows_the_cycle_and_moves_nothing(api, model):
     assert "horizon" in problem(api.get(f"/v1/sessions/{session}/forecast?horizon=10000000"), 422)
 
 
+def test_a_version_forecasts_as_a_new_session_does(api, model):
+    fresh = api.ok("GET", f"/v1/sessions/{api.session(model)}/forecast?horizon=5")
+    assert api.ok("GET", f"/v1/models/{model}/versions/1/forecast?horizon=5") == fresh
+
+
 def test_everything_is_there_after_a_restart(start_server, new_database):
     limits = {"ADESN_LIMITS__HISTORY_ROWS": "20", "ADESN_LIMITS__CACHED_SESSIONS": "1"}
     server = start_server(new_database() | limits)

@@ -1,0 +1,61 @@
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import Query, Response
+
+from adesn.core import Forecast, Stream
+from adesn.service.clock import moment, moments
+from adesn.service.forecasts.schemas import ForecastQuery, ForecastReply, ForecastRequest
+from adesn.service.sessions.answers import by_target
+from adesn.service.web.replies import Json
+from adesn.service.web.routing import NameInPath, NumberInPath, Wired, feature_router
+
+router = feature_router("forecasts")
+
+Asked = Annotated[ForecastQuery, Query()]
+
+
+@router.get("/v1/sessions/{session_id}/forecast", response_model=ForecastReply)
+def get_forecast(session_id: NameInPath, query: Asked, services: Wired) -> Response:
+    """Predictions for the next `horizon` rows. The session does not move."""
+    live = services.sessions.state(session_id)
+    return forecast_reply(live.stream, live.seq, query)
+
+
+@router.post("/v1/sessions/{session_id}/forecast", response_model=ForecastReply)
+def forecast_with_inputs(
+    session_id: NameInPath, body: ForecastRequest, services: Wired
+) -> Response:
+    """The same, for a model with outside inputs, given their future values."""
+    live = services.sessions.state(session_id)
+    return forecast_reply(live.stream, live.seq, body, body.future)
+
+
+@router.get("/v1/models/{name}/versions/{version}/forecast", response_model=ForecastReply)
+def forecast_from_training(
+    name: NameInPath, version: NumberInPath, query: Asked, services: Wired
+) -> Response:
+    """Predictions for the rows that follow the training data, with no session."""
+    _, file = services.models.file(name, version)
+    return forecast_reply(services.models.load(file).stream(), 0, query)
+
+
+def forecast_reply(
+    stream: Stream, seq: int, query: ForecastQuery, future: dict[str, list[float]] | None = None
+) -> Response:
+    forecast = stream.forecast(query.horizon, future)
+    targets = stream.model.spec.targets
+    bands = np.stack([forecast.value.T, forecast.lower.T, forecast.upper.T], axis=1)
+    crossing = None
+    if query.threshold is not None:
+        crossing = {name: _crossing(forecast, name, query.threshold) for name in targets}
+    prediction = by_target(targets, np.ascontiguousarray(bands))
+    time = moments(forecast.time)
+    return Json({"seq": seq, "time": time, "prediction": prediction, "crossing": crossing})
+
+
+def _crossing(forecast: Forecast, target: str, threshold: float) -> dict[str, Any]:
+    crossing = forecast.crossing(target, threshold).model_dump()
+    for reached in filter(None, (crossing["forecast"], crossing["band"])):
+        reached["time"] = moment(reached["time"])
+    return crossing

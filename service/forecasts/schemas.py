@@ -1,0 +1,45 @@
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from adesn.core import MAX_HORIZON
+from adesn.service.schemas import RequestBody
+from adesn.service.sessions.schemas import Bands, Number
+
+
+class ForecastQuery(RequestBody):
+    horizon: int = Field(1, ge=1, le=MAX_HORIZON, examples=[12])
+    threshold: float | None = Field(
+        None, allow_inf_nan=False, description="Asks when each target first crosses this."
+    )
+
+
+class ForecastRequest(ForecastQuery):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"horizon": 12, "threshold": 90}]})
+
+    future: dict[str, Annotated[list[Number], Field(fail_fast=True)]] | None = Field(
+        None,
+        fail_fast=True,
+        description="For each input that is not a target, its values from the next row on.",
+    )
+
+
+class Reached(BaseModel):
+    step: int = Field(description="The next row is step 1.")
+    time: datetime | None
+
+
+class Crossing(BaseModel):
+    """When the forecast, and the nearer edge of its band, first reach the threshold."""
+
+    direction: Literal["up", "down"]
+    forecast: Reached | None
+    band: Reached | None
+
+
+class ForecastReply(BaseModel):
+    seq: int = Field(description="The last row that the forecast has seen.")
+    time: list[datetime | None]
+    prediction: dict[str, Bands]
+    crossing: dict[str, Crossing] | None
