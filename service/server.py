@@ -1,5 +1,6 @@
 """`adesn serve`: the API process, with the workers it supervises."""
 
+import asyncio
 import socket
 from types import FrameType
 
@@ -43,9 +44,8 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._services.stopping.set()
-        for supervisor in self._supervisors:
-            await supervisor.stop()
-        await super().shutdown(sockets)
+        workers = (supervisor.stop() for supervisor in self._supervisors)
+        await asyncio.gather(super().shutdown(sockets), *workers)
         log.info("stopped")
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:

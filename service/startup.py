@@ -2,6 +2,8 @@
 
 import time
 
+import sqlalchemy as sa
+
 from adesn.service.errors import StartupError, Unavailable
 from adesn.service.logs import configure_logs
 from adesn.service.services import Services
@@ -29,3 +31,5 @@ def open_services(settings: Settings) -> Services:
             if services.database.is_sqlite or time.monotonic() > deadline:
                 raise StartupError(f"Cannot open the database: {error.__cause__}") from None
             time.sleep(1)
+        except sa.exc.DBAPIError as error:
+            raise StartupError(f"Cannot use the database: {error.orig}") from None

@@ -46,6 +46,8 @@ def decode(file: BinaryIO, names: Sequence[str], offset: int, limit: int) -> Ser
     try:
         stored = pq.ParquetFile(file, page_checksum_verification=True)
         about = orjson.loads(stored.schema_arrow.metadata[b"adesn"])
+        if about["format"] > FORMAT:
+            raise Damaged("The dataset was written by a newer ADESN. Upgrade this server.")
         position = {name: str(index) for index, name in enumerate(about["columns"])}
         timed = "time" in stored.schema_arrow.names
         first = offset // GROUP_ROWS

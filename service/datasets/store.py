@@ -24,9 +24,9 @@ class Datasets:
 
     def add(self, dataset: Dataset, series: Series, job: str | None = None) -> None:
         """Store the file, then the record. Adding the same id again replaces both."""
-        self._files.write(_file(dataset.id), parquet.encode(series))
+        file, content = dataset_file(dataset.id), parquet.encode(series)
         description = dataset.model_dump(exclude={"id", "created_at"})
-        with self._database.write() as connection:
+        with self._files.recording(file, content, self._database) as connection:
             connection.execute(datasets.delete().where(datasets.c.id == dataset.id))
             record = {"id": dataset.id, "created_at": time.time(), "description": description}
             connection.execute(datasets.insert().values(**record, job=job))
@@ -48,7 +48,7 @@ class Datasets:
         self, dataset: Dataset, names: Sequence[str], offset: int = 0, limit: int = MAX_INT
     ) -> Series:
         require_columns(dataset, names)
-        with self._files.open(_file(dataset.id)) as file:
+        with self._files.open(dataset_file(dataset.id)) as file:
             return parquet.decode(file, list(dict.fromkeys(names)), offset, limit)
 
     def delete(self, dataset_id: str) -> None:
@@ -61,7 +61,7 @@ class Datasets:
     def _delete(self, which: sa.ColumnElement[bool]) -> int:
         with self._database.write() as connection:
             gone = connection.scalars(datasets.delete().where(which).returning(datasets.c.id)).all()
-        self._files.delete(*map(_file, gone))
+        self._files.delete(*map(dataset_file, gone))
         return len(gone)
 
 
@@ -97,7 +97,7 @@ def _dataset(row: sa.RowMapping) -> Dataset:
     return Dataset(id=row["id"], created_at=row["created_at"], **row["description"])
 
 
-def _file(dataset_id: str) -> str:
+def dataset_file(dataset_id: str) -> str:
     return f"datasets/{dataset_id}.parquet"
 
 

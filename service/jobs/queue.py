@@ -8,7 +8,7 @@ from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, SetWorkflowID
 
 from adesn.service.jobs.execute import execute
 from adesn.service.services import Services
-from adesn.service.storage.database import sqlite_engine
+from adesn.service.storage.database import open_engine
 
 QUEUE = "jobs"
 _ACTIVE = ("ENQUEUED", "PENDING")
@@ -45,8 +45,9 @@ class Queue:
         """Take jobs back from dead workers, and drop workflows that have ended."""
         workflows = DBOS.list_workflows(load_input=False, load_output=False)
         holders = {each.executor_id for each in workflows if each.status == "PENDING"}
-        dead = holders - self._jobs.live_workers() - {self._worker}
-        if dead:
+        live = self._jobs.live_workers()
+        # One whose own heartbeat is not getting through is no judge of the others'.
+        if self._worker in live and (dead := holders - live):
             DBOS.recover_workflows([worker for worker in dead if worker])
         # Were one to end before its job did, dropping it lets `dispatch` enqueue the job afresh.
         ended = [each.workflow_id for each in workflows if each.status not in _ACTIVE]
@@ -69,6 +70,5 @@ def _config(services: Services, worker: str) -> DBOSConfig:
     if services.database.is_sqlite:
         # A file of its own, or the queue's polling would compete with steps for the write lock.
         url = url.set(database=f"{url.database}.queue")
-        config["system_database_engine"] = sqlite_engine(url)
-    config["system_database_url"] = url.render_as_string(hide_password=False)
+    config["system_database_engine"] = open_engine(url)
     return config

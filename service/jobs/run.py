@@ -47,7 +47,7 @@ class Run:
         """Record progress. Raises Withdrawn when the work should stop."""
         if time.monotonic() - self._reported_at < REPORT_EVERY_SECONDS:
             return
-        with suppress(Unavailable), self._database.write() as connection:
+        with suppress(Unavailable), self._database.write(fsync=False) as connection:
             self._update(connection, progress=round(progress, 3))
         self._reported_at = time.monotonic()
 

@@ -93,14 +93,17 @@ class Jobs:
                     raise Conflict(f"Job {job_id} needs this dataset. Wait for it, or cancel it.")
 
     def heartbeat(self, worker: str) -> None:
-        now = time.time()
-        stale = workers.c.seen_at < now - 10 * self._worker_timeout
-        with self._database.write() as connection:
-            connection.execute(workers.delete().where((workers.c.id == worker) | stale))
+        with self._database.write(fsync=False) as connection:
+            now, own = self._database.now(), workers.c.id == worker
+            silence = now - workers.c.seen_at
+            if connection.scalar(sa.select(silence > self._worker_timeout / 2).where(own)):
+                # The database may have been away, and then nobody's silence means anything.
+                connection.execute(workers.update().values(seen_at=now))
+            connection.execute(workers.delete().where(own | (silence > 10 * self._worker_timeout)))
             connection.execute(workers.insert().values(id=worker, seen_at=now))
 
     def live_workers(self) -> set[str]:
-        recent = workers.c.seen_at > time.time() - self._worker_timeout
+        recent = workers.c.seen_at > self._database.now() - self._worker_timeout
         with self._database.read() as connection:
             return set(connection.scalars(sa.select(workers.c.id).where(recent)))
 

@@ -78,30 +78,24 @@ class Models:
         buffer = io.BytesIO()
         model.save(buffer)
         file, content = f"models/{new_id('model')}.joblib", buffer.getvalue()
-        self._files.write(file, content)
-        try:
-            with self._database.write() as connection:
-                if _shape(find_model(connection, name, lock=True)) != _shape(model.spec):
-                    raise Conflict(f"The model {quoted(name)} has other inputs or targets.")
-                following = models.c.last_version + 1
-                change = models.update().where(models.c.name == name)
-                change = change.values(last_version=following, version=following)
-                number = connection.execute(change.returning(models.c.version)).scalar_one()
-                record = {
-                    "model": name,
-                    "version": number,
-                    "created_at": time.time(),
-                    "file": file,
-                    "sha256": hashlib.sha256(content).hexdigest(),
-                    "datasets": list(datasets),
-                    "report": model.report.model_dump(mode="json"),
-                }
-                connection.execute(versions.insert().values(record))
-                yield connection, number
-        except (Conflict, NotFound):
-            # After a failure of the database the commit may have happened, so the file stays.
-            self._files.delete(file)
-            raise
+        with self._files.recording(file, content, self._database) as connection:
+            if _shape(find_model(connection, name, lock=True)) != _shape(model.spec):
+                raise Conflict(f"The model {quoted(name)} has other inputs or targets.")
+            following = models.c.last_version + 1
+            change = models.update().where(models.c.name == name)
+            change = change.values(last_version=following, version=following)
+            number = connection.execute(change.returning(models.c.version)).scalar_one()
+            record = {
+                "model": name,
+                "version": number,
+                "created_at": time.time(),
+                "file": file,
+                "sha256": hashlib.sha256(content).hexdigest(),
+                "datasets": list(datasets),
+                "report": model.report.model_dump(mode="json"),
+            }
+            connection.execute(versions.insert().values(record))
+            yield connection, number
 
     def version(self, name: str, number: int) -> Version:
         with self._database.read() as connection:

@@ -16,18 +16,22 @@ from adesn.service.settings import Settings
 log = structlog.get_logger(__name__)
 
 LOCK_WAIT_SECONDS = 15
+SQLITE_FILE = "adesn.sqlite"
 
 
 class Database:
     def __init__(self, settings: Settings) -> None:
         self.url = _url(settings)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
-        self.engine = sqlite_engine(self.url) if self.is_sqlite else _postgresql_engine(self.url)
+        self.engine = open_engine(self.url)
         driver = self.engine.dialect.loaded_dbapi
         self.failures: tuple[type[Exception], ...] = (
             sa.exc.OperationalError,
             sa.exc.InterfaceError,
             sa.exc.TimeoutError,
+            # Among them a PostgreSQL that has turned read-only, as it does in a failover.
+            sa.exc.InternalError,
+            driver.InternalError,
             driver.OperationalError,
             driver.InterfaceError,
         )
@@ -43,12 +47,22 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self) -> Iterator[sa.Connection]:
-        """A transaction that is on disk when the block ends."""
+    def write(self, fsync: bool = True) -> Iterator[sa.Connection]:
+        """A transaction that is on disk when the block ends.
+
+        SQLite makes steps wait while it syncs, so what a power cut may lose goes without.
+        """
         with self._connect() as connection, connection.begin():
             if self.is_sqlite:
+                connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if fsync else 'NORMAL'}")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
+
+    def now(self) -> sa.ColumnElement[float]:
+        """Epoch seconds by the one clock that every machine sees."""
+        if self.is_sqlite:
+            return sa.literal(time.time())
+        return sa.cast(sa.extract("epoch", sa.func.clock_timestamp()), sa.Double)
 
     def checkpoint(self) -> None:
         """Put SQLite's recent commits on disk, which bounds what a power cut can lose."""
@@ -119,7 +133,11 @@ class Sql:
         return statement if self.is_sqlite else statement.replace("?", "%s")
 
 
-def sqlite_engine(url: sa.URL) -> sa.Engine:
+def open_engine(url: sa.URL) -> sa.Engine:
+    return _sqlite_engine(url) if url.get_backend_name() == "sqlite" else _postgresql_engine(url)
+
+
+def _sqlite_engine(url: sa.URL) -> sa.Engine:
     engine = sa.create_engine(
         url, connect_args={"timeout": LOCK_WAIT_SECONDS}, max_overflow=-1, hide_parameters=True
     )
@@ -173,7 +191,7 @@ def _postgresql_engine(url: sa.URL) -> sa.Engine:
 
 def _url(settings: Settings) -> sa.URL:
     if settings.database_url is None:
-        return sa.URL.create("sqlite", database=str(settings.data_dir.resolve() / "adesn.sqlite"))
+        return sa.URL.create("sqlite", database=str(settings.data_dir.resolve() / SQLITE_FILE))
     expected = "ADESN_DATABASE_URL must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE."
     try:
         url = sa.make_url(settings.database_url.get_secret_value())

@@ -1,17 +1,20 @@
 """The file store: a folder or any fsspec URL. A file is there whole or not at all."""
 
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import fsspec
+import sqlalchemy as sa
 import structlog
 from fsspec.implementations.local import LocalFileSystem
 
 from adesn.service.errors import Damaged, StartupError, Unavailable
 from adesn.service.settings import Settings
+from adesn.service.storage.database import Database
 
 log = structlog.get_logger(__name__)
 
@@ -36,6 +39,23 @@ class Files:
             else:
                 self._store.pipe_file(f"{self._root}/{name}", bytes(content))
 
+    @contextmanager
+    def recording(
+        self, name: str, content: bytes | memoryview, database: Database
+    ) -> Iterator[sa.Connection]:
+        """Write a new file, then open the transaction that stores its record."""
+        self.write(name, content)
+        committing = False
+        try:
+            with database.write() as connection:
+                yield connection
+                committing = True
+        except Exception:
+            # A commit that reports failure may have happened all the same, so then the file stays.
+            if not committing:
+                self.delete(name)
+            raise
+
     def read(self, name: str) -> bytes:
         with _reaching(name, must_exist=True):
             return bytes(self._store.cat_file(f"{self._root}/{name}"))
@@ -55,7 +75,7 @@ class Files:
 def write_whole(path: Path, content: bytes | memoryview, mode: int = 0o666) -> None:
     """Write a local file that neither a crash nor a power cut can leave half done."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f"{path.name}.{secrets.token_hex(4)}.partial")
     try:
         with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
             file.write(content)
@@ -64,8 +84,13 @@ def write_whole(path: Path, content: bytes | memoryview, mode: int = 0o666) -> N
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+    sync_folder(path.parent)
+
+
+def sync_folder(path: Path) -> None:
+    """Put a folder's entries on disk."""
     if os.name == "posix":
-        folder = os.open(path.parent, os.O_RDONLY)
+        folder = os.open(path, os.O_RDONLY)
         try:
             os.fsync(folder)
         finally:
@@ -78,7 +103,10 @@ def _reaching(name: str, must_exist: bool = False) -> Iterator[None]:
         yield
     except Exception as error:  # Each fsspec backend has exceptions of its own.
         if must_exist and isinstance(error, FileNotFoundError):
-            raise Damaged(f"The file {name} is missing. Restore it from a backup.") from error
+            raise Damaged(
+                f"The file {name} is missing. Restore it from a backup, or check that every "
+                "server and worker has the same ADESN_FILES_URL."
+            ) from error
         log.warning("file store unavailable", file=name, cause=str(error))
         why = getattr(error, "strerror", None) or type(error).__name__
         raise Unavailable(f"The file store is unavailable ({why}). Try again shortly.") from error

@@ -5,14 +5,16 @@ import ipaddress
 import re
 import secrets
 from collections.abc import Mapping
+from contextlib import suppress
 from enum import IntEnum
 from urllib.parse import urlsplit
 
 import structlog
 
-from adesn.service.errors import Forbidden, Unauthenticated
+from adesn.service.errors import Forbidden, StartupError, Unauthenticated
 from adesn.service.settings import Settings
 from adesn.service.storage.files import write_whole
+from adesn.service.storage.tables import new_id
 
 log = structlog.get_logger(__name__)
 
@@ -57,8 +59,8 @@ class Access:
             for key in secret.get_secret_value().split(",")
             if key.strip()
         }
-        if not keys and not is_loopback(settings.host):
-            keys = {_own_key(settings): Scope.ADMIN}
+        if Scope.ADMIN not in keys.values() and not is_loopback(settings.host):
+            keys[_own_key(settings)] = Scope.ADMIN
         # Looking up digests takes a time that tells nothing about the keys.
         self._scopes = {_digest(key.encode()): scope for key, scope in keys.items()}
         self._local_host = b""
@@ -123,7 +125,19 @@ def _digest(key: bytes) -> bytes:
 
 def _own_key(settings: Settings) -> str:
     path = settings.data_dir.resolve() / "api-key"
-    if not path.exists() or not path.read_text().strip():
-        write_whole(path, f"{secrets.token_urlsafe(32)}\n".encode(), mode=0o600)
-    log.warning("no API key is set, so requests need the admin key in this file", file=str(path))
-    return path.read_text().strip()
+    try:
+        if not path.exists():
+            # Of replicas that start together on one folder, only the first can link its draft.
+            draft = path.with_name(new_id("api-key"))
+            write_whole(draft, f"{secrets.token_urlsafe(32)}\n".encode(), mode=0o600)
+            with suppress(FileExistsError):
+                path.hardlink_to(draft)
+            draft.unlink()
+        key = path.read_text().strip()
+    except OSError as error:
+        why = f"Cannot keep a key in {path}: {error.strerror}. Set ADESN_API_KEY."
+        raise StartupError(why) from None
+    if not key:
+        raise StartupError(f"{path} is empty. Delete it to get a new key, or set ADESN_API_KEY.")
+    log.warning("ADESN_API_KEY is not set, so the admin key is in this file", file=str(path))
+    return key
