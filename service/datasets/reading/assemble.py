@@ -63,7 +63,7 @@ def assemble(grid: Grid, options: ReadOptions, limits: Limits) -> Table:
         table.step_seconds = usual_step(table.time[series[0].target])
         table.notes += _time_notes(axis, written[series[0].source], series, labels)
 
-    _drop_others(grid, kinds, numeric, labels if len(series) > 1 else [])
+    _drop_others(grid, kinds, numeric, [each for each in labels if len(each.texts) > 1])
     reader = NumberReader(options, grid.delimiter, (samples[name] for name in numeric))
     _read_values(grid, table, reader, numeric, series, labels)
     if options.missing is None and not grid.literal:

@@ -27,6 +27,7 @@ from adesn.service.errors import Invalid
 _DATE_WORDS = "date|datetime|date[ _/]time|datum|fecha|data|ds|day|month|period|日期"
 _TIME_WORDS = "time|time[ _]?stamp|zeit|zeitstempel|temps|tiempo|elapsed(?:[ _]time)?|时间|時間"
 _TIME_NAME = re.compile(rf"_?@?(?:({_DATE_WORDS})|{_TIME_WORDS})(?:[ _(\[/]+(\w+)[)\]]?)?")
+_CLOCK_NAME = "time|zeit|uhrzeit|hhmm(ss)?|hrmn"
 _EPOCH_NAME = re.compile(r"time|date|epoch|unix|clock|(^|_)(ts|t|dt|at)$|^(column_1|index|x)$")
 _NAMED_UNITS: dict[str | None, TimeUnit] = {
     **dict.fromkeys((None, "s", "sec", "seconds"), "s"),
@@ -113,7 +114,7 @@ def _read(
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
         axis = Axis([name], times.from_timestamps(cells))
     elif kinds[name] == "clock":
-        return Axis([name], times.from_clock(cells.cast(pa.string())))
+        return Axis([name], times.from_clock(name, cells))
     elif name == _part(kinds, "year") and not options.time_unit:
         if (dated := _from_parts(grid, name, kinds)) is None:
             return None
@@ -215,14 +216,13 @@ def _with_time_of_day(grid: Grid, axis: Axis, kinds: dict[str, Kind]) -> Axis:
     clock = next((n for n in names[after:] + names[:after] if kinds[n] == "clock"), None)
     repeated = (np.diff(days) == 0).any()
     if clock and (repeated or _TIME_NAME.fullmatch(clock.lower())):
-        # As a time on the first day of 1970, a clock time with its offset is what to add.
-        stamps = pc.binary_join_element_wise(
-            "1970-01-01", pc.utf8_trim_whitespace(grid.columns[clock].cast(pa.string())), " "
-        )
-        of_day = times.from_text(clock, stamps, None)
+        of_day = times.time_of_day(clock, grid.columns[clock])
         axis.times.wall_clock = of_day.wall_clock
         days += of_day.seconds
         axis.columns.append(clock)
+    elif repeated and (packed := _packed_clock(grid, kinds, axis.columns)):
+        days += packed[1]
+        axis.columns.append(packed[0])
     elif repeated:
         for part, seconds, most in ("hour", 3600, 24), ("minute", 60, 59), ("second", 1, 60):
             name = _part(kinds, part)
@@ -231,6 +231,19 @@ def _with_time_of_day(grid: Grid, axis: Axis, kinds: dict[str, Kind]) -> Axis:
             days += counts * seconds
             axis.columns.append(name)
     return axis
+
+
+def _packed_clock(grid: Grid, kinds: dict[str, Kind], used: list[str]) -> tuple[str, Floats] | None:
+    """A column named `time` that holds HH, HHMM or HHMMSS, and its seconds since midnight."""
+    for name in kinds:
+        if kinds[name] == "number" and name not in used and re.fullmatch(_CLOCK_NAME, name.lower()):
+            counts = _counts(grid.columns[name]).clip(-1, 1e6)
+            most = np.fmax.reduce(counts)
+            digits = counts * (10_000 if most <= 24 else 100 if most <= 2400 else 1)
+            h, m, s = digits // 10_000, digits // 100 % 100, digits % 100
+            if not ((h < 0) | (h > 24) | (m > 59) | (s > 59) | (counts % 1 > 0)).any():
+                return name, h * 3600 + m * 60 + s
+    return None
 
 
 def typed_kind(cells: Cells) -> Kind | None:

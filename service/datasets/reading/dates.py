@@ -8,7 +8,7 @@ import numpy as np
 
 from adesn.service.datasets.reading.grid import quote
 from adesn.service.datasets.reading.options import DateOrder
-from adesn.service.datasets.reading.spelling import MONTHS
+from adesn.service.datasets.reading.spelling import BARE_DATE, MONTHS
 from adesn.service.datasets.reading.table import Floats
 from adesn.service.errors import Invalid
 
@@ -20,6 +20,8 @@ _WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 def read_days(name: str, texts: list[str], order: DateOrder | None) -> tuple[Floats, list[str]]:
     """Days since 1970 for each of a column's different dates (NaN if it is none), and notes."""
     fields = [_fields(text.lower()) for text in texts]
+    if all(len(numbers[0]) == 4 for _, numbers in fields if numbers):
+        return np.array([_day(each, "ymd") for each in fields]), []
     readings = {each: np.array([_day(f, each) for f in fields]) for each in _ORDERS}
     if all(np.array_equal(readings["dmy"], days, equal_nan=True) for days in readings.values()):
         return readings["dmy"], []
@@ -53,8 +55,10 @@ def lacks_year(texts: list[str]) -> bool:
 
 def _fields(text: str) -> tuple[str, list[str]]:
     """The form of a date and its numbers. A month's name becomes the first number."""
-    numbers = re.findall(r"[0-9]+", text[:60])
-    if named := [MONTHS[word] for word in re.findall(r"[^\W\d]+", text[:60]) if word in MONTHS]:
+    if len(text) > 60 or not BARE_DATE.fullmatch(text := " ".join(text.split())):
+        return "plain", []
+    numbers = re.findall(r"[0-9]+", text)
+    if named := [MONTHS[word] for word in re.findall(r"[^\W\d]+", text) if word in MONTHS]:
         return "named", [str(named[-1]), *numbers]  # the last, since `mar` is also a Tuesday
     if len(numbers) == 1 and len(digits := numbers[0]) in (6, 8):
         return "plain", [digits[:4], digits[4:6], digits[6:] or "1"]

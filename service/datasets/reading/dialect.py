@@ -29,25 +29,28 @@ def split_rows(text: str, delimiter: str) -> list[Row]:
 def find_delimiter(head: str) -> str:
     if hint := re.match(r'(?i)"?sep=([\t;|, :])"?[,;]*[\r\n]', head):
         return hint[1]
-    for delimiter in "\t;|":
-        if _text_cells(head, delimiter) is not None:
-            return delimiter
-    comma, space = _text_cells(head, ","), _text_cells(head, " ")
-    if _is_one_column(head):
-        return ONE_COLUMN
-    return " " if space is not None and (comma is None or space < comma) else ","
+    shares = {mark: share for mark in "\t;|, " if (share := _text_share(head, mark)) is not None}
+    if shares.keys() & set("\t;|"):
+        shares.pop(" ", None)  # it would win by cutting the numbers out of labels
+    best = min(shares, key=shares.__getitem__, default=",")  # among equals, the first
+    return ONE_COLUMN if best in ", " and _is_one_column(head) else best
 
 
-def _text_cells(head: str, delimiter: str) -> int | None:
-    """How many cells hold text, or None if the delimiter does not split rows into data."""
+def _text_share(head: str, delimiter: str) -> float | None:
+    """The share of characters left in cells of text, or None if rows do not split into data."""
     if delimiter not in head:
         return None
     try:
-        rows = [[kind(cell) for cell in row[:50]] for row in body(split_rows(head, delimiter))]
+        rows = body(split_rows(head, delimiter))
     except Invalid:
         return None
-    split = sum(len(row) > 1 and bool(set(row) - {"text", "missing"}) for row in rows)
-    return sum(row.count("text") for row in rows) if split > len(rows) / 2 else None
+    split = text = 0
+    for row in rows:
+        kinds = [kind(cell) for cell in row[:50]]
+        split += len(row) > 1 and bool(set(kinds) - {"text", "missing"})
+        text += sum(len(cell) + 1 for cell, each in zip(row, kinds, strict=False) if each == "text")
+    total = sum(len(cell) + 1 for row in rows for cell in row[:50])
+    return text / total if split > len(rows) / 2 else None
 
 
 def _is_one_column(head: str) -> bool:

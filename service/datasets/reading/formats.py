@@ -16,7 +16,8 @@ from adesn.service.datasets.reading.workbook import read_workbook
 from adesn.service.errors import Invalid, TooLarge
 from adesn.service.limits import Limits
 
-_JSON = re.compile(rb'\s*(\{|\[\s*([\[{"\]]|(-?[\d.eE+-]+|null|NaN)\s*[,\]]))')
+# With the comment or code fence that may precede it, so that the error is about the JSON.
+_JSON = re.compile(rb'((//|```).*\n)*\s*(\{|\[\s*([\[{"\]]|(-?[\d.eE+-]+|null|NaN)\s*[,\]]))')
 _INFLUX = re.compile(rb"#(group|datatype|default),|,result,table,")
 
 
@@ -39,6 +40,8 @@ def read_grid(path: Path, options: ReadOptions, limits: Limits) -> Grid:
     start = bytes(data[:4096])
     if re.match(rb"(?i)\s*<(!doctype|html|\?xml)", start):
         raise Invalid("The file is a web page or XML, not a table. Export the data as CSV.")
+    if len(re.findall(rb"[\x01-\x08\x0e-\x19]", start)) > len(start) // 100:
+        raise Invalid("The file is not CSV or other delimited text, JSON, Parquet or a workbook.")
     if _JSON.match(start):
         grid = read_json(data, limits)
     elif _INFLUX.match(start):

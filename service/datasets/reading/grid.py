@@ -95,6 +95,10 @@ def is_text(cells: Cells) -> bool:
     return bool(pa.types.is_string(cells.type))
 
 
+def chunks(cells: Cells) -> list[Cells]:
+    return list(cells.chunks) if isinstance(cells, pa.ChunkedArray) else [cells]
+
+
 def sample(cells: Cells) -> list[str]:
     """Up to 200 filled cells as text, from all over a column."""
     if cells.null_count > len(cells) // 2:
@@ -115,7 +119,7 @@ def matching(cells: Cells, pattern: str) -> Mask:
 def floats(cells: Cells) -> Floats:
     """A writable copy with NaN for null. Raises ArrowInvalid unless all text is plain numbers."""
     result, start = np.empty(len(cells)), 0
-    for chunk in getattr(cells, "chunks", [cells]):
+    for chunk in chunks(cells):
         cast = pc.cast(chunk, pa.float64(), safe=False)
         result[start : start + len(chunk)] = cast.to_numpy(zero_copy_only=False)
         start += len(chunk)
@@ -142,6 +146,5 @@ def stack(parts: list[dict[str, Cells]], limits: Limits) -> dict[str, Cells]:
             part[name].cast(common) if name in part else pa.nulls(size, common)
             for part, size in zip(parts, sizes, strict=True)
         )
-        chunks = [chunk for piece in pieces for chunk in getattr(piece, "chunks", [piece])]
-        columns[name] = pa.chunked_array(chunks, common)
+        columns[name] = pa.chunked_array([c for piece in pieces for c in chunks(piece)], common)
     return columns

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from adesn.service.datasets.reading.spelling import BOOLEANS, Kind, kind, usual_kind
+from adesn.service.datasets.reading.spelling import BOOLEANS, Kind, is_time, kind, usual_kind
 from adesn.service.datasets.reading.units import looks_like_unit
 from adesn.service.errors import Invalid
 
@@ -42,6 +42,8 @@ def find_layout(rows: list[Row], header: bool | None) -> Layout:
     first = next((i for i, row in enumerate(rows) if _is_data(row, kinds)), None)
     if first is None:  # no column of numbers, which is best reported column by column
         first = next(i for i, row in enumerate(rows) if any(row)) + 1
+    while first and _is_damaged_data(rows[first - 1], rows[: first - 1], kinds):
+        first -= 1
     above = [(i, row) for i, row in enumerate(rows[:first]) if any(row)]
     if header is False:
         return Layout(first, width)
@@ -66,10 +68,31 @@ def _is_data(row: Row, kinds: list[Kind]) -> bool:
     times = [found for usual, found in pairs if usual in ("date", "clock")]
     if times and times[0] != "missing":
         # sar starts its header with the time of day.
-        return times[0] != "text" and (len(numbers) < 2 or set(numbers) != {"text"})
+        sar_header = times == ["clock"] and len(numbers) > 1 and set(numbers) == {"text"}
+        return times[0] != "text" and not sar_header
     return "text" not in numbers and (
         "number" in numbers or (set(numbers) == {"missing"} and all(row))
     )
+
+
+def _is_damaged_data(row: Row, above: list[Row], kinds: list[Kind]) -> bool:
+    """Whether a row with stray text is still data, and not a header with numbers for names."""
+    if len(row) != len(kinds) or is_comment(row):
+        return False
+    numbers = [cell for cell, usual in zip(row, kinds, strict=True) if usual == "number"]
+    under_names = (
+        bool(above) and sum(map(bool, above[-1])) >= len(kinds) and not is_comment(above[-1])
+    )
+    if len(row) == 1:
+        return under_names and bool(re.search(r"(^| )-?\d+[.,]\d+$", row[0]))
+    found = [cell for cell in numbers if kind(cell) == "number"]
+    timed = any(usual in ("date", "clock") for usual in kinds)
+    if timed:  # with an unreadable time
+        return bool(found) and bool(
+            re.match(r"\d", row[kinds.index("date" if "date" in kinds else "clock")])
+        )
+    telling = any(is_time(cell) or re.search(r"[.,]\d", cell) for cell in found)
+    return 2 * len(found) >= max(len(numbers), 1) and (under_names or telling)
 
 
 def _is_counting(row: Row, typical: list[Row]) -> bool:
@@ -100,9 +123,9 @@ def _with_header(above: list[tuple[int, Row]], layout: Layout) -> Layout:
         return layout
 
     def named(row: Row) -> int:
-        return len({cell for cell in row[: layout.width] if cell}) - (len(row) > layout.width + 1)
+        return sum(map(bool, row[: layout.width])) - any(row[layout.width + 1 :])
 
-    best = max(rows, key=lambda each: (named(each[1]) + (not each[1][0]), each[0]))
+    best = max(rows, key=lambda each: (named(each[1]), each[0]))
     layout.header, layout.names = best
     layout.units = [re.sub(r"^[\[(]|[\])]$|^-$", "", unit) for unit in units]
     _add_groups(layout, dict(above).get(best[0] - 1, []))

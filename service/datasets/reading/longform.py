@@ -43,18 +43,21 @@ class Series:
 def find_labels(
     grid: Grid, time: Floats, numeric: list[str], texts: list[str], wanted: str | None
 ) -> list[Label]:
-    """The columns that name a series: by their own name, or by telling equal times apart."""
+    """The columns that name a series: by their own name, or by sorting out the times."""
     if wanted is not None:
         names = [] if wanted.lower() == "none" else wanted.split("|")
         chosen = dict.fromkeys(column_named(grid, name, "series_column") for name in names)
         return [_label(name, grid.columns[name]) for name in chosen if name in grid.columns]
     rows = len(time)
     rising = bool((time[1:] > time[:-1]).all())
+    uneven = bool(texts) and _evenness(np.diff(time[:5000] if rising else np.sort(time))) < 0.7
     labels, others = [], []
     for name in texts + numeric:
         what, where = _WHAT.fullmatch(name.lower()), _WHERE.fullmatch(name.lower())
         named = (what or where) if name in texts else where and name.lower().endswith("id")
-        if (named or not rising) and (name in texts or _could_be_ids(grid.columns[name], numeric)):
+        if (named or uneven or not rising) and (
+            name in texts or _could_be_ids(grid.columns[name], numeric)
+        ):
             count = pc.count_distinct(grid.columns[name]).as_py()
             if named and count <= max(1, rows // 2):
                 labels.append(_label(name, grid.columns[name]))
@@ -68,9 +71,12 @@ def find_labels(
     for label in labels:
         groups = _combine(groups, label)
     for is_number, count, name in sorted(others)[:20]:
+        label = _label(name, grid.columns[name])
         if groups.max() + 1 == rows:
-            break
-        finer = _combine(groups, label := _label(name, grid.columns[name]))
+            if uneven and not is_number and not labels and _evens_out(time, label):
+                return [label]
+            continue
+        finer = _combine(groups, label)
         told_apart = finer.max() - groups.max()
         # A column of numbers is a label only if it fills a grid of times by labels.
         fills = finer.max() + 1 >= 0.99 * rows and count * moments <= 1.25 * rows
@@ -78,6 +84,20 @@ def find_labels(
             labels.append(label)
             groups = finer
     return labels
+
+
+def _evenness(steps: Floats) -> float:
+    """The share of steps that are about the usual one."""
+    if not len(steps):
+        return 0.0
+    usual = np.quantile(steps, 0.5, method="lower")
+    return float(np.mean(np.abs(steps - usual) <= 0.1 * usual))
+
+
+def _evens_out(time: Floats, label: Label) -> bool:
+    """Whether each label keeps a rhythm of its own, as series scraped at different moments do."""
+    order = np.lexsort((time, label.codes))
+    return _evenness(np.diff(time[order])[np.diff(label.codes[order]) == 0]) > 0.9
 
 
 def _could_be_ids(cells: Cells, numeric: list[str]) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from adesn.service.datasets.reading.grid import (
     Cells,
+    chunks,
     distinct,
     floats,
     is_text,
@@ -87,17 +89,15 @@ class NumberReader:
         if mark is None and (self.delimiter, self.file_mark) != (",", ","):
             mark = self.file_mark
         doubtful = mark is None and (self.delimiter == ";" or self.file_mark == ",")
-        if mark != "," and not doubtful:
+        marks = sorted({text for text in texts if text.lower() in self.missing})
+        self.marks_seen |= dict.fromkeys(marks)
+        if not doubtful:
             with suppress(pa.ArrowInvalid):
-                return Numbers(floats(cells))
+                return Numbers(floats(self._with_points(_without(cells, marks), mark)))
 
-        cells = self._without_marks(pc.utf8_trim_whitespace(cells), texts)
+        cells = _without(pc.utf8_trim_whitespace(cells), [*marks, ""])
         mark = mark or self._settle_mark(name, cells, rows, doubtful)
-        plain = cells
-        if mark == ",":
-            self.remarks["Read commas in numbers as decimal marks."] = None
-            # A point is no part of a plain number here, so it must make the cast fail.
-            plain = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
+        plain = self._with_points(cells, mark)
         with suppress(pa.ArrowInvalid):
             return Numbers(floats(plain))
 
@@ -106,13 +106,11 @@ class NumberReader:
         rest = where(pc.invert(simple))
         return self._parse_rest(name, cells.filter(rest), rows[rest], mark, values, rest)
 
-    def _without_marks(self, cells: Cells, texts: list[str]) -> Cells:
-        """Null for the marks that the sample shows. Rarer ones are found on the slow path."""
-        marks = sorted({text for text in texts if text.lower() in self.missing})
-        self.marks_seen |= dict.fromkeys(marks)
-        if not marks and pc.min(pc.binary_length(cells)).as_py():
+    def _with_points(self, cells: Cells, mark: str | None) -> Cells:
+        if mark != ",":
             return cells
-        return pc.if_else(pc.is_in(cells, pa.array([*marks, ""])), None, cells)
+        self.remarks["Read commas in numbers as decimal marks."] = None
+        return pa.chunked_array(map(_swap_marks, chunks(cells)), pa.string())
 
     def _settle_mark(self, name: str, cells: Cells, rows: NDArray[np.int32], doubtful: bool) -> str:
         """The decimal mark of a column whose sample proved none."""
@@ -141,13 +139,14 @@ class NumberReader:
         for start in range(0, len(cells), 50_000):  # in parts, to stop early at stray text
             part = slice(start, start + 50_000)
             values[part], known[part], written = self._parse_spelled(cells[part], mark)
-            unit_cells += getattr(written, "chunks", [written])
-            printed[part] &= ~known[part]
+            unit_cells += chunks(written)
+            printed[part] &= ~(known[part] & np.isnan(values[part]))
             known[part] |= printed[part]
             if not known[part].all():
                 first = start + int(known[part].argmin())
                 raise _stray(name, cells[first], rows[first])
 
+        values[printed] = np.nan
         units, codes = distinct(pa.chunked_array(unit_cells, pa.string()))
         bare = not (into[~rest] == 0).all()  # zero needs no unit
         used = np.unique(codes[(values != 0) & ~np.isnan(values)])[:MAX_UNITS]
@@ -200,6 +199,22 @@ class NumberReader:
         self.marks_seen |= dict.fromkeys(marks)
         currency = pc.utf8_trim(before, "-+−( ")
         return values, where(valid) | is_word, pc.binary_join_element_wise(currency, unit, "")
+
+
+def _swap_marks(chunk: Cells) -> Cells:
+    """Commas for points and points for commas, which differ in one bit."""
+    valid, offsets, data = chunk.buffers()
+    codes = np.frombuffer(data or b"", np.uint8)
+    swapped = codes ^ (((codes | 2) == ord(".")) * np.uint8(2))
+    buffers = [valid, offsets, pa.py_buffer(swapped)]
+    return pa.Array.from_buffers(pa.string(), len(chunk), buffers, offset=chunk.offset)
+
+
+def _without(cells: Cells, marks: list[str]) -> Cells:
+    """Null for these marks. Those too rare to be in the sample are found on the slow path."""
+    if not marks:
+        return cells
+    return pc.if_else(reduce(pc.or_, (pc.equal(cells, mark) for mark in marks)), None, cells)
 
 
 def _proven_mark(texts: list[str]) -> str | None:

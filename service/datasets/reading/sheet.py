@@ -38,7 +38,10 @@ def export(most_bytes: int, wanted: str) -> int:
     if wanted and wanted not in names:
         print(f"The workbook has no sheet {wanted!r}, only {choices}.", file=sys.stderr)
         return REFUSED
-    sheet = max(map(book.get_sheet_by_name, [wanted] if wanted else names), key=_numbers)
+    sheets = (
+        book.get_sheet_by_name(n, load_merged_cells=False) for n in names if wanted in ("", n)
+    )
+    sheet = max(sheets, key=_numbers)
     with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as output:
         writer = csv.writer(output)
         for row in sheet.iter_rows() if sheet.height else []:
@@ -58,9 +61,9 @@ def main() -> int:
         resource.setrlimit(resource.RLIMIT_AS, (max(2 * most_bytes, 2**29),) * 2)
     try:
         return export(most_bytes, sys.argv[2])
-    except MemoryError:
-        return TOO_LARGE
-    except BaseException:  # a panic in Calamine is no Exception
+    except BaseException as error:  # a panic in Calamine is no Exception
+        if isinstance(error, MemoryError) or "limit exceeded" in str(error):
+            return TOO_LARGE
         print("The file is not a workbook, or is damaged or has a password.", file=sys.stderr)
         return REFUSED
 

@@ -2,14 +2,13 @@
 
 import codecs
 import gzip
+import json
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import partial
 from typing import IO
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 
@@ -18,7 +17,6 @@ from adesn.service.errors import Invalid
 from adesn.service.limits import Limits
 
 BLOCK = 2**20
-_LIKELY_ENCODINGS = ["cp1252", "cp1250", "cp1251", "gb18030", "cp932", "cp949", "utf_16", "utf_32"]
 
 
 def blocks(data: pa.Buffer) -> Iterator[bytes]:
@@ -71,36 +69,24 @@ def unpack(data: pa.Buffer, limits: Limits) -> pa.Buffer:
 
 
 def to_utf8(data: pa.Buffer, encoding: str | None, limits: Limits) -> tuple[pa.Buffer, list[str]]:
+    """What is not Unicode is taken for cp1252: a header is too short to guess a code page by."""
     notes = []
-    if encoding is None and not _is_utf8(data):
-        encoding = _guess_encoding(data)
-        notes.append(
-            f"Read the text as {encoding}. If names look wrong, set the option `encoding`."
-        )
-    if encoding is not None:
+    encoding = encoding or json.detect_encoding(bytes(data[:4]))
+    if encoding.startswith("utf-8") and not _is_utf8(data):
+        encoding = "cp1252"
+        notes.append("Read the text as cp1252. If names look wrong, set the option `encoding`.")
+    if not encoding.startswith("utf-8"):
         try:
-            data = _gather(map(str.encode, codecs.iterdecode(blocks(data), encoding)), limits)
+            text = codecs.iterdecode(blocks(data), encoding, "replace")
+            data = _gather(map(str.encode, text), limits)
         except ValueError:
             raise Invalid(f"The file is not {encoding} text. Set the option `encoding`.") from None
     return data[3:] if bytes(data[:3]) == codecs.BOM_UTF8 else data, notes
 
 
 def _is_utf8(data: pa.Buffer) -> bool:
-    with suppress(pa.ArrowInvalid):
+    try:
         as_string(data).validate(full=True)
-        return 4 * count_bytes(data[:1000], b"\0") < len(data[:1000])  # unlike UTF-16
-    return False
-
-
-def _guess_encoding(data: pa.Buffer) -> str:
-    telling = bytes(data[:16_384])
-    if b"\0" not in telling:  # rows of digits would drown the few letters that tell
-        block = next((block for block in blocks(data) if not block.isascii()), b"")
-        telling = b"\n".join([line for line in block.splitlines() if not line.isascii()][:50])
-    best = charset_normalizer.from_bytes(telling, cp_isolation=_LIKELY_ENCODINGS).best()
-    if best is None:
-        raise Invalid(
-            "The file is not CSV or other delimited text, JSON, Parquet or a workbook. "
-            "If it is text, set the option `encoding`."
-        )
-    return best.encoding
+    except pa.ArrowInvalid:
+        return False
+    return True

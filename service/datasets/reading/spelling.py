@@ -50,14 +50,16 @@ MONTHS = {
 }
 
 _MONTH = rf"(?:{'|'.join(MONTHS)})\.?"
-_DATE = re.compile(
+_DAY = (
     r"(?:[^\W\d]{2,10}\.?,? )?(?:"  # a weekday
     r"\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/]|\. ?)\d\d?\2(?:\d{4}|\d\d)|\d{4} ?[年년].*[月日일]"
     r"|[12]\d{3}(?:[-/m]\d\d?|[- ]?q[1-4]|-?w\d\d)|(?:q[1-4][- ]|\d\d?/)[12]\d{3}|\d{8}(?=[t _-]\d)"
     rf"|\d{{1,4}}(?:st|nd|rd|th)?[-/. ]*{_MONTH}[-/, ]*\d{{1,4}}"
     rf"|{_MONTH}[-/ ]+\d{{1,4}}(?:st|nd|rd|th)?(?:[-/, ]+\d{{2,4}})?|\d{{4}}[- ]{_MONTH}"
-    r")(?:\.?$|[t ,_:@-]+\d\d?(?:[:.]?\d\d[\d:.,]*)?(?:$| ?[-+a-z][^,;\t|]*$))"
+    r")\.?"
 )
+_DATE = re.compile(_DAY + r"(?:$|[t ,_:@-]+\d\d?(?:[:.]?\d\d[\d:.,]*)?(?:$| ?[-+a-z][^,;\t|]*$))")
+BARE_DATE = re.compile(_DAY + r"|\d{6}|\d{8}")
 _NUMBER = re.compile(NUMBER, re.ASCII)
 _CLOCK = re.compile(rf"{CLOCK} ?(?:Z|UTC|[-+]\d\d:?\d\d)?")
 _DOTTED_CLOCK = re.compile(r"00\.\d\d\.\d\d|\d\d?\.(00|1[3-9]|[2-5]\d)\.\d\d")  # and no date

@@ -9,17 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from adesn.service.datasets.reading.dates import read_days
-from adesn.service.datasets.reading.grid import Cells, distinct, floats, matching, quote
+from adesn.service.datasets.reading.grid import Cells, chunks, floats, matching, quote
 from adesn.service.datasets.reading.options import DateOrder, TimeUnit
 from adesn.service.datasets.reading.spelling import CLOCK
-from adesn.service.datasets.reading.table import Floats, Mask
+from adesn.service.datasets.reading.table import Floats, Indices, Mask
 from adesn.service.errors import Invalid
 
 DAY = 86_400
+BATCH = 1_000_000
 MAX_DATES = 200_000  # five centuries of days
 
 _STAMP = (
-    rf"^(?P<date>.*?)(?:(?:^|[Tt ,_:@-]+){CLOCK} ?"
+    rf"^(?P<date>.*?)(?:[Tt ,_:@-]+{CLOCK} ?"
     r"(?P<zone>[A-Za-z]{0,5} ?(?:[-+]\d\d?:?(?:\d\d)?)?)"
     r"(?: [A-Z]{3,5}| \(.*\)|\[.*\])?(?P<year> \d{4})?)?$"
 )
@@ -57,17 +58,17 @@ def from_timestamps(cells: Cells) -> Times:
 
 def from_text(name: str, cells: Cells, order: DateOrder | None) -> Times:
     """ISO 8601 goes through Arrow's own parser; only the parts that it rejects take ours."""
-    chunks = getattr(cells, "chunks", [cells])
-    parsed = [_from_iso(chunk) for chunk in chunks]
+    parts = [part for part in chunks(cells) if len(part)]
+    parsed = [_from_iso(chunk) for chunk in parts]
     seconds = np.concatenate(
-        [p.seconds if p else np.full(len(c), np.nan) for p, c in zip(parsed, chunks, strict=True)]
+        [p.seconds if p else np.full(len(c), np.nan) for p, c in zip(parsed, parts, strict=True)]
     )
-    sizes = [len(chunk) for chunk in chunks]
+    sizes = [len(chunk) for chunk in parts]
     zoned = np.repeat([bool(p and not p.wall_clock) for p in parsed], sizes)
     notes: list[str] = []
     if not all(parsed):
         rest = np.repeat([p is None for p in parsed], sizes)
-        others = [chunk for p, chunk in zip(parsed, chunks, strict=True) if p is None]
+        others = [chunk for p, chunk in zip(parsed, parts, strict=True) if p is None]
         seconds[rest], zoned[rest], notes = _from_spelled(name, pa.chunked_array(others), order)
     known = ~np.isnan(seconds)
     with_zone, without = known & zoned, known & ~zoned
@@ -91,16 +92,15 @@ def _from_iso(chunk: Cells) -> Times | None:
 def _from_spelled(
     name: str, cells: Cells, order: DateOrder | None
 ) -> tuple[Floats, Mask, list[str]]:
-    dates, clocks, zones = zip(*map(_split, cells.chunks), strict=True)
+    batches = (cells[i : i + BATCH].combine_chunks() for i in range(0, len(cells), BATCH))
+    parts = (_split_at_space(batch) or _split(batch) for batch in batches)
+    dates, clocks, zones = zip(*parts, strict=True)
     date_cells, zone_cells = pa.chunked_array(dates), pa.chunked_array(zones)
-    if max(pc.count_distinct(each).as_py() for each in (date_cells, zone_cells)) > MAX_DATES:
-        raise Invalid(f"The times in column {quote(name)} are in an unknown form. Use ISO 8601.")
-
-    texts, codes = distinct(date_cells)
+    texts, codes = _few(name, date_cells)
     days, notes = read_days(name, texts, order)
     seconds = days[codes] * DAY + np.concatenate(clocks)
 
-    names, codes = distinct(zone_cells)
+    names, codes = _few(name, zone_cells)
     offsets = np.array([_offset(each) for each in names])
     if unknown := [n for n, offset in zip(names, offsets, strict=True) if n and np.isnan(offset)]:
         notes.append(f"Ignored the zone {quote(unknown[0])}, which names no single offset.")
@@ -108,21 +108,47 @@ def _from_spelled(
     return seconds - np.nan_to_num(offsets)[codes], ~np.isnan(offsets)[codes], notes
 
 
-def from_clock(cells: Cells) -> Times:
+def _few(name: str, cells: Cells) -> tuple[list[str], Indices]:
+    """The different texts of dictionary arrays, and which of them each cell holds."""
+    unified = cells.unify_dictionaries().combine_chunks()
+    if len(unified.dictionary) > MAX_DATES:
+        raise Invalid(f"The times in column {quote(name)} are in an unknown form. Use ISO 8601.")
+    return unified.dictionary.to_pylist(), np.asarray(unified.indices)
+
+
+def time_of_day(name: str, cells: Cells) -> Times:
+    """Clock times as moments of 1970-01-01, so that they can be added to dates."""
+    clocks = pc.utf8_trim_whitespace(cells.cast(pa.string()))
+    clocks = pc.if_else(pc.equal(clocks, ""), None, clocks)
+    return from_text(name, pc.binary_join_element_wise("1970-01-01", clocks, " "), None)
+
+
+def from_clock(name: str, cells: Cells) -> Times:
     """Times of day with no date: each is within twelve hours of the one before."""
-    date, seconds, _ = _split(cells)
-    seconds[~matching(cells, r"\d") | matching(date, ".")] = np.nan
+    seconds = time_of_day(name, cells).seconds
     if (known := ~np.isnan(seconds)).any():
         unwrapped = np.unwrap(seconds[known], period=DAY)
         seconds[known] = unwrapped - unwrapped.min() // DAY * DAY
     return Times(seconds, True, ["The times have no date, so they start on 1970-01-01."])
 
 
+def _split_at_space(cells: Cells) -> tuple[Cells, Floats, Cells] | None:
+    """`_split` for cells like `31.01.2024 13:00`, which parses each different clock time once."""
+    halves = pc.split_pattern(pc.fill_null(cells, " "), " ", max_splits=1)
+    if len(halves.values) != 2 * len(cells):
+        return None
+    dates, clocks = (pc.list_element(halves, i).dictionary_encode() for i in (0, 1))
+    rest, seconds, zones = _split(pc.binary_join_element_wise("date", clocks.dictionary, " "))
+    if rest.dictionary.to_pylist() != ["date"]:
+        return None
+    return dates, seconds[np.asarray(clocks.indices)], zones.take(clocks.indices)
+
+
 def _split(cells: Cells) -> tuple[Cells, Floats, Cells]:
-    """Each cell's date as text, its seconds since midnight, and its zone as text."""
+    """Each cell's date, its seconds since midnight, and its zone; the texts as dictionaries."""
     if not pc.all(pc.string_is_ascii(cells)).as_py():
         cells = pc.utf8_normalize(cells, "NFKC")
-    cells = pc.utf8_trim_whitespace(cells)
+    cells = pc.utf8_trim_whitespace(pc.fill_null(cells, ""))
     if matching(cells[:20], r"^\d{8}[T _-]?\d{4}").any():
         compact = r"^(\d{8})[T _-]?(\d\d)(\d\d)(\d\d)?"
         cells = pc.replace_substring_regex(cells, compact, r"\1 \2:\3:\4")
@@ -137,7 +163,8 @@ def _split(cells: Cells) -> tuple[Cells, Floats, Cells]:
         h = np.where(twelve_hour & (h <= 12), h % 12 + 12 * matching(half, "^[Pp]"), h)
     seconds = h * 3600 + m * 60 + s
     seconds[(seconds > DAY) | (m > 59) | (s >= 61)] = np.nan
-    return pc.binary_join_element_wise(date, year, ""), seconds, zone
+    date = pc.binary_join_element_wise(date, year, "")
+    return date.fill_null("").dictionary_encode(), seconds, zone.fill_null("").dictionary_encode()
 
 
 def _offset(zone: str) -> float:

@@ -21,7 +21,13 @@ SECONDS = 120
 
 
 def read_workbook(data: pa.Buffer, options: ReadOptions, limits: Limits) -> Grid:
-    command = [sys.executable, "-P", str(Path(sheet.__file__)), str(limits.expanded_bytes)]
+    command = [
+        sys.executable,
+        "-P",
+        "-Wignore",
+        str(Path(sheet.__file__)),
+        str(limits.expanded_bytes),
+    ]
     too_large = TooLarge(
         "The workbook is too large to open. Save the sheet as CSV and upload that."
     )
