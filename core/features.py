@@ -20,39 +20,56 @@ from adesn.core.jit import (
 )
 from adesn.core.layout import (
     CELL,
+    CONSTANT,
+    DRIVES,
+    LAGS,
     LARGEST,
-    LEVEL_FEATURES,
+    LEVEL,
+    LIMITED,
     SCALING,
     SEASON,
     SEASON_FEATURES,
+    SEASONAL,
+    SMOOTHER_COUNT,
+    SMOOTHERS,
     TRACK,
 )
+from adesn.core.simd import VECTOR_BYTES, clamp, load, store, zeros
+from adesn.core.simulator import simulate
 
 WILD = 30.0  # a change of this many spreads is believed only when the next value confirms it
-BOUND = 1e3  # on a feature
+BOUND = 1e6  # on a feature
+LIMIT = 2.0  # on the clipped copies of features, in usual changes
 
 
 @inlined
-def _tame(track: Record, scaling: Record, history: Pointer, lags: int, actual: float) -> None:
-    """Take in a value, so that one absurd number leaves no trace and a real jump is followed."""
-    reach = WILD * max(scaling.spread, track.scale)
+def _tame(track: Record, reach: float, history: Pointer, lags: int, actual: float) -> float:
+    """Take in a value, so that one absurd number leaves no trace and a real jump is followed.
+
+    Returns the size of the change, as far as it is believed.
+    """
     change = actual - track.value if track.seen else 0.0
     wild = abs(change) > reach
     if not track.seen or (wild and track.wild):
-        track.value = track.fast = track.slow = track.median = actual
+        track.value = track.fast = track.slow = track.quick_median = track.median = actual
         for i in range(lags):
             history[i] = actual
     else:
         track.value = track.value + math.copysign(reach, change) if wild else actual
     track.wild = wild and not track.wild
     track.seen = 1.0
-    track.scale += 0.02 * (min(abs(change), reach) - track.scale)
-    track.scale = max(track.scale, 1e-3 * scaling.scale)
+    return min(abs(change), reach)
+
+
+@inlined
+def _smooth(track: Record, change: float, least: float) -> None:
+    """Move the running means, and the running medians, whose steps are bounded."""
+    track.scale = max(track.scale + 0.03 * (change - track.scale), least)
     track.fast += 0.25 * (track.value - track.fast)
     track.slow += 0.04 * (track.value - track.slow)
-    track.median += clip(
-        0.3 * (track.value - track.median), -0.05 * track.scale, 0.05 * track.scale
-    )
+    quick, slow = 0.3 * track.scale, 0.05 * track.scale
+    track.quick_median += clip(0.5 * (track.value - track.quick_median), -quick, quick)
+    track.median += clip(0.3 * (track.value - track.median), -slow, slow)
 
 
 @inlined
@@ -66,6 +83,19 @@ def _median5(a: float, b: float, c: float, d: float, e: float) -> float:
 
 
 @inlined
+def _squash(x: float) -> float:
+    """x when it is small, and about its square root when it is large."""
+    return clip(x / math.sqrt(1 + abs(x)), -8.0, 8.0)
+
+
+@inlined
+def _wave(turns: float) -> float:
+    """Two parabolas that stand in for a sine."""
+    x = 2 * (turns - float(np.floor(turns))) - 1
+    return 4 * x * (1 - abs(x))
+
+
+@inlined
 def phase_of(position: float, period: float, phases: int) -> int:
     """The entry of a season's table that a position falls in."""
     turns = (position + 0.5) / period
@@ -74,98 +104,114 @@ def phase_of(position: float, period: float, phases: int) -> int:
 
 @inlined
 def _follow_seasons(
-    plan: Record, stream: int, column: int, cell: Record, now: float, ahead: float, out: Pointer
+    plan: Record, stream: int, slot: int, column: int, present: bool, now: float, ahead: float
 ) -> None:
-    """Update an input's seasonal tables, and say what they expect of the next row."""
+    """Update a column's seasonal tables, and note what they expect of the next row."""
+    cell = record(slot + plan.cell, CELL, column)
+    out = singles(slot + plan.features + column * VECTOR_BYTES + 4 * SEASONAL)
     scaling = record(address_of(plan) + plan.scaling, SCALING, column)
-    track = record(stream + plan.track, TRACK, column)
     tables = singles(stream + plan.tables + 8 * column * plan.all_phases)
     expected = doubles(stream + plan.expected + 16 * column * plan.seasons)
-    level = clip((track.value - scaling.centre) / scaling.spread, -1e30, 1e30)
+    level = clip((cell.base - scaling.centre) / scaling.spread, -1e30, 1e30)
     to_units = scaling.spread / cell.unit
     start = 0
     for s in range(plan.seasons):
         period = record(address_of(plan) + plan.season, SEASON, s).period
-        if not math.isnan(cell.tamed):
+        if present:
             at = 2 * (start + phase_of(now, period, plan.phases[s]))
-            profile = tables[at + 1]
-            if math.isnan(profile):
-                tables[at + 1] = level
-            else:
-                tables[at + 1] += 0.25 * (_median3(level, tables[at], profile) - profile) + 0.1 * (
-                    level - profile
-                )
+            latest, profile = tables[at], tables[at + 1]
+            # The profile follows what two cycles agree on, and is slow to follow one alone.
+            agreed = _median3(level, latest, profile) - profile
+            alone = clip(level - profile, -2 / to_units, 2 / to_units)
+            tables[at + 1] = level if math.isnan(profile) else profile + 0.4 * agreed + 0.1 * alone
             tables[at] = level
         at = 2 * (start + phase_of(ahead, period, plan.phases[s]))
         for kind in range(2):
             coming, current = tables[at + kind], expected[2 * s + kind]
             expected[2 * s + kind] = coming
-            gap = 0.0 if math.isnan(coming) else coming - level
-            move = 0.0 if math.isnan(coming - current) else coming - current
-            out[SEASON_FEATURES * s + 2 * kind] = gap * to_units
-            out[SEASON_FEATURES * s + 2 * kind + 1] = move * to_units
-            if kind:
-                cell.guesses[3] = track.value + gap * scaling.spread
+            if not math.isnan(coming):
+                out[SEASON_FEATURES * s + 2 * kind] = (coming - level) * to_units
+                cell.guesses[2 + s] = cell.base + (coming - level) * scaling.spread
+            if not math.isnan(coming - current):
+                out[SEASON_FEATURES * s + 2 * kind + 1] = (coming - current) * to_units
         start += plan.phases[s]
+
+
+@inlined
+def _describe(cell: Record, track: Record, history: Pointer, lags: int, out: Pointer) -> None:
+    """The features and guesses that come from a column's recent past."""
+    value, per_unit = track.value, 1 / cell.unit
+    median5 = _median5(value, history[0], history[1], history[2], history[3])
+    cell.guesses[0], cell.guesses[1] = value, track.median
+    # Seasons, where there are any, overwrite these.
+    cell.guesses[2], cell.guesses[3], cell.guesses[4] = track.fast, median5, track.quick_median
+    out[CONSTANT] = 1.0
+    for i in range(lags):
+        out[LAGS + i] = (history[i] - value) * per_unit
+    median3 = _median3(value, history[0], history[1])
+    smoothers = (median5, track.median, median3, track.quick_median, track.fast, track.slow)
+    for i in range(SMOOTHER_COUNT):
+        out[SMOOTHERS + i] = (smoothers[i] - value) * per_unit
+        out[LIMITED + i] = clip((smoothers[i] - value) * per_unit, -LIMIT, LIMIT)
+    for i in range(2):
+        out[LIMITED + SMOOTHER_COUNT + i] = clip((history[i] - value) * per_unit, -LIMIT, LIMIT)
+
+
+@inlined
+def _encode_column(plan: Record, stream: int, slot: int, c: int, now: float, ahead: float) -> None:
+    cell, track = record(slot + plan.cell, CELL, c), record(stream + plan.track, TRACK, c)
+    scaling = record(address_of(plan) + plan.scaling, SCALING, c)
+    history = doubles(stream + plan.history + 8 * c * plan.lags)
+    for i in range(plan.lags - 1, 0, -1):
+        history[i] = history[i - 1]
+    history[0] = track.value
+    cell.reach = max(scaling.reach, WILD * track.scale)
+    actual = cell.actual if c < plan.inputs else simulate(plan, slot, c, history)
+    present = not math.isnan(actual)
+    if present:
+        _smooth(track, _tame(track, cell.reach, history, plan.lags, actual), 1e-3 * scaling.scale)
+    cell.base, cell.unit, cell.tamed = track.value, scaling.scale, cell.actual
+    if not math.isnan(cell.actual):
+        bounded = clip(cell.actual, scaling.low, scaling.high)
+        cell.tamed = track.value if c < plan.inputs else bounded
+
+    out = singles(slot + plan.features + c * VECTOR_BYTES)
+    store(out, 0, zeros(out))
+    level = (clip(track.value, scaling.low, scaling.high) - scaling.centre) / scaling.spread
+    out[LEVEL] = level
+    _describe(cell, track, history, plan.lags, out)
+    _follow_seasons(plan, stream, slot, c, present, now, ahead)
+    drive = doubles(slot + plan.drives + 8 * DRIVES * c)
+    drive[0] = level
+    drive[1] = scaling.agility * _squash((track.value - history[0]) / cell.unit)
+    drive[2] = scaling.agility * _squash((track.value - track.median) / cell.unit)
+    store(out, 0, clamp(load(out, 0), BOUND))
+
+
+@inlined
+def _encode_as_published(plan: Record, stream: int, slot: int) -> None:
+    """The paper's model sees its inputs as they are. A missing one keeps its last value."""
+    for c in range(plan.columns):
+        cell = record(slot + plan.cell, CELL, c)
+        cell.tamed, cell.base, cell.unit, cell.reach = cell.actual, 0.0, 1.0, LARGEST
+        if c < plan.inputs:
+            track = record(stream + plan.track, TRACK, c)
+            track.value = track.value if math.isnan(cell.actual) else cell.actual
+            out = doubles(slot + plan.features + c * VECTOR_BYTES)
+            store(out, 0, zeros(out))
+            out[LEVEL] = doubles(slot + plan.drives)[c] = track.value
 
 
 @compiled
 def encode(plan: Record, stream: int, slot: int, now: float, ahead: float) -> None:
     """Fill a slot whose cells hold the row's values. `now` and `ahead` are positions."""
-    drive, features = doubles(slot + plan.drives), doubles(slot + plan.features)
-    lags = plan.lags
-    each = LEVEL_FEATURES + lags + SEASON_FEATURES * plan.seasons
+    if plan.paper:
+        _encode_as_published(plan, stream, slot)
+        return
     for c in range(plan.columns):
-        cell = record(slot + plan.cell, CELL, c)
-        scaling = record(address_of(plan) + plan.scaling, SCALING, c)
-        cell.tamed, cell.reach = cell.actual, LARGEST
-        cell.base, cell.unit = (0.0, 1.0) if plan.paper else (scaling.centre, scaling.spread)
-        if c >= plan.inputs:
-            continue
-        track = record(stream + plan.track, TRACK, c)
-        present = not math.isnan(cell.actual)
-        if plan.paper:
-            track.value = cell.actual if present else track.value
-            drive[c] = features[c] = track.value
-            continue
-
-        history = doubles(stream + plan.history + 8 * c * lags)
-        for i in range(lags - 1, 0, -1):
-            history[i] = history[i - 1]
-        history[0] = track.value
-        if present:
-            _tame(track, scaling, history, lags, cell.actual)
-            cell.tamed = track.value
-        value = cell.base = track.value
-        cell.unit = scaling.scale
-        cell.reach = WILD * max(scaling.spread, track.scale)
-        per_unit = 1 / cell.unit
-        level = (clip(value, scaling.low, scaling.high) - scaling.centre) / scaling.spread
-        median5 = _median5(value, history[0], history[1], history[2], history[3])
-        cell.guesses[0], cell.guesses[1] = value, track.fast
-        cell.guesses[2] = cell.guesses[3] = track.median
-
-        out = doubles(slot + plan.features + 8 * (1 + c * each))
-        out[0] = level
-        out[1] = (track.fast - value) * per_unit
-        out[2] = (track.slow - value) * per_unit
-        out[3] = (track.median - value) * per_unit
-        out[4] = (_median3(value, history[0], history[1]) - value) * per_unit
-        out[5] = (median5 - value) * per_unit
-        out[6] = abs(history[0] - value) * per_unit
-        for i in range(lags):
-            out[LEVEL_FEATURES + i] = (history[i] - value) * per_unit
-        seasonal = doubles(address_of(out) + 8 * (LEVEL_FEATURES + lags))
-        _follow_seasons(plan, stream, c, cell, now, ahead, seasonal)
-        for i in range(each):
-            out[i] = clip(out[i], -BOUND, BOUND)
-        drive[2 * c] = level
-        drive[2 * c + 1] = clip(-0.5 * out[LEVEL_FEATURES], -4.0, 4.0)
-
-    if not plan.paper:
-        features[0] = 1.0
-        drive[plan.drive - 2] = drive[plan.drive - 1] = 0.0
-        if plan.seasons:
-            turns = ahead / record(address_of(plan) + plan.season, SEASON, 0).period
-            angle = 2 * math.pi * (turns - np.floor(turns))
-            drive[plan.drive - 2], drive[plan.drive - 1] = math.sin(angle), math.cos(angle)
+        _encode_column(plan, stream, slot, c, now, ahead)
+    phase = doubles(slot + plan.drives + 8 * DRIVES * plan.columns)
+    phase[0] = phase[1] = 0.0
+    if plan.seasons:
+        turns = ahead / record(address_of(plan) + plan.season, SEASON, 0).period
+        phase[0], phase[1] = 0.5 * _wave(turns), 0.5 * _wave(turns + 0.25)

@@ -24,12 +24,14 @@ from adesn.core.jit import (
     floats,
     inlined,
     record,
+    singles,
 )
-from adesn.core.layout import CELL, HEAD, LARGEST, MIXER, OUTLOOK, SCALING, SLOT
+from adesn.core.layout import CELL, FEATURES, HEAD, LARGEST, MIXER, OUTLOOK, SCALING, SLOT
 from adesn.core.mixer import mix
 from adesn.core.observation import OBSERVATION
 from adesn.core.options import OPTIONS
-from adesn.core.reservoir import excite, plan_of, read_out
+from adesn.core.reservoir import excite, plan_of
+from adesn.core.simd import VECTOR_BYTES, dot
 
 MAX_FILL = 8  # missing steps that are played out in a gap, however long it is
 WARM_ROWS = 50
@@ -97,20 +99,23 @@ def _admit(stream: int, values: int, time: float, row: int, slots: int, slot_byt
 
 @inlined
 def _predict(
-    plan: Record, slot: Record, states: int, target: int, cell: Record, mixed: bool, learn: bool
+    plan: Record, slot: Record, states: int, target: int, column: int, learn: bool
 ) -> float:
-    features = doubles(address_of(slot) + plan.features)
-    count = plan.direct
-    weights = doubles(address_of(plan) + plan.direct_weights + 16 * target * count)
-    full = linear = 0.0
-    for i in range(count):
-        full += weights[i] * features[i]
-        linear += weights[count + i] * features[i]
-    full = float(cell.base + cell.unit * (full + read_out(plan, target, states)))
-    if not mixed:
-        return full
+    model, features = address_of(plan), address_of(slot) + plan.features
+    on_states = model + plan.state_weights + target * plan.neuron_bytes
+    offset, neurons = target * plan.tracked * VECTOR_BYTES, plan.layers * plan.width
+    on_features = model + plan.direct_weights + offset
+    if plan.paper:
+        direct = dot(doubles(on_features), doubles(features), plan.tracked * VECTOR_BYTES // 8)
+        return direct + dot(doubles(on_states), doubles(states), neurons)
+    cell, count = record(address_of(slot) + plan.cell, CELL, column), plan.tracked * FEATURES
+    full = 0.0 + dot(singles(on_features), singles(features), count)
+    full += dot(singles(on_states), singles(states), neurons)
+    if not plan.mixing or column >= plan.inputs:
+        return cell.base + cell.unit * full  # type: ignore[no-any-return]
+    linear = dot(singles(model + plan.linear_weights + offset), singles(features), count)
     mixer = record(slot.stream + plan.mixer, MIXER, target)
-    return mix(mixer, cell, full, cell.base + cell.unit * linear, learn)
+    return mix(mixer, cell, singles(features + column * VECTOR_BYTES), full, linear, learn)
 
 
 @inlined
@@ -159,10 +164,8 @@ def _conclude(slot: Record, states: int, learn: bool) -> None:
     head.time, head.score, head.reason = slot.time, math.nan, 0.0
     for j in range(plan.targets):
         column = record(address_of(plan) + plan.target_columns, _INDEX, j).value
-        cell = record(address_of(slot) + plan.cell, CELL, column)
         outlook = record(stream + plan.outlook, OUTLOOK, j)
-        mixed = column < plan.inputs and not plan.paper
-        forecast = clip(_predict(plan, slot, states, j, cell, mixed, learn), -LARGEST, LARGEST)
+        forecast = clip(_predict(plan, slot, states, j, column, learn), -LARGEST, LARGEST)
         forecast = clip(forecast, options.valid_min, options.valid_max)
         if learn:
             seen = _observe(plan, slot, outlook, column)

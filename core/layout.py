@@ -22,13 +22,24 @@ MAX_SEASONS = 3
 MAX_PHASES = 10080
 LARGEST = 1e100  # values are clipped to this, so that even their squares are finite
 
-LEVEL_FEATURES = 7  # for each input, beside its lags and seasons
+# Each column has one vector of features, which the readout sees beside the reservoir's states.
+CONSTANT = 0
+LEVEL = 1
+LAGS = 2  # earlier values less the latest, like the smoothers
+SMOOTHERS = LAGS + MAX_LAGS
+SMOOTHER_COUNT = 6
+LIMITED = SMOOTHERS + SMOOTHER_COUNT  # the smoothers and two lags again, clipped
+SEASONAL = LIMITED + SMOOTHER_COUNT + 2
 SEASON_FEATURES = 4
-GUESSES = 4  # forecasts that need no training
-EXPERTS = 2 + GUESSES  # with the readout, and the readout without the reservoir
+FEATURES = VECTOR_BYTES // 4
+
+DRIVES = 3  # what the reservoir sees of each column
+GUESSES = 2 + MAX_SEASONS  # forecasts that need no training
+EXPERTS = 3 + GUESSES  # with the readout, its online correction and its linear part alone
+ECHOES = 4  # a simulator's own past outputs that it feeds back
 
 LAYER = float_fields("gain", "leak")
-SCALING = float_fields("centre", "spread", "scale", "low", "high")
+SCALING = float_fields("centre", "spread", "scale", "low", "high", "reach", "agility")
 SEASON = float_fields("period")  # in steps
 
 HEAD = float_fields(
@@ -47,12 +58,23 @@ TRACK = float_fields(  # one input's recent past
     "scale",
     "fast",
     "slow",
+    "quick_median",
     "median",
 )
 OUTLOOK = float_fields(  # one target's standing forecast and recent record
     "forecast", "lower", "upper", "last", "steps", "judged", "error", "last_value_error"
 )
-MIXER = np.dtype([("forecasts", "f8", EXPERTS), ("losses", "f8", EXPERTS)], align=True)
+MIXER = np.dtype(
+    [
+        ("forecasts", "f8", EXPERTS),
+        ("losses", "f8", EXPERTS),
+        ("miss", "f8"),  # the correction's usual error
+        ("energy", "f8"),  # the usual squared length of its features
+        ("weights", "f4", FEATURES),
+        ("features", "f4", FEATURES),  # behind the standing forecast
+    ],
+    align=True,
+)
 SLOT = np.dtype(
     [
         ("stream", "i8"),
@@ -91,21 +113,28 @@ class Shape(NamedTuple):
         return np.float64 if self.paper else np.float32
 
     @property
+    def lanes(self) -> int:
+        return VECTOR_BYTES // (8 if self.paper else 4)
+
+    @property
     def width(self) -> int:
         """A layer's units, padded to whole vectors."""
-        lanes = VECTOR_BYTES // (8 if self.paper else 4)
-        return -(-self.units // lanes) * lanes
+        return -(-self.units // self.lanes) * self.lanes
+
+    @property
+    def tracked(self) -> int:
+        """Columns that have features: the inputs, and in `auto` a simulation of each other one."""
+        return self.inputs if self.paper else self.columns
 
     @property
     def drive(self) -> int:
         """Numbers that go into the first layer."""
-        return self.inputs if self.paper else 2 * self.inputs + 2
+        return self.inputs if self.paper else DRIVES * self.columns + 2
 
     @property
-    def direct(self) -> int:
-        """Numbers that the readout sees beside the reservoir's states."""
-        each = LEVEL_FEATURES + self.lags + SEASON_FEATURES * len(self.phases)
-        return self.inputs if self.paper else 1 + self.inputs * each
+    def simulator_terms(self) -> int:
+        """A simulator's echoes, its square and cube, and two products for each input."""
+        return ECHOES + 2 + 2 * self.inputs
 
 
 def _parameters(shape: Shape) -> list[Any]:
@@ -115,7 +144,10 @@ def _parameters(shape: Shape) -> list[Any]:
         ("layer", LAYER, (shape.layers,)),
         ("scaling", SCALING, (shape.columns,)),
         ("season", SEASON, (len(shape.phases),)),
-        ("direct_weights", "f8", (targets, 2, shape.direct)),  # with the reservoir, and without
+        ("simulator_terms", "f8", (shape.tracked - shape.inputs, shape.simulator_terms)),
+        ("simulator_weights", "f4", (shape.tracked - shape.inputs, shape.inputs, FEATURES)),
+        ("direct_weights", shape.real, (targets, shape.tracked, shape.lanes)),
+        ("linear_weights", shape.real, (targets, shape.tracked, shape.lanes)),  # with no reservoir
         ("state_weights", shape.real, (targets, shape.layers, shape.width)),
     ]
 
@@ -125,15 +157,15 @@ def _state(shape: Shape) -> list[Any]:
     return [
         ("head", HEAD),
         ("options", OPTIONS),
-        ("track", TRACK, (shape.inputs,)),
-        ("history", "f8", (shape.inputs, shape.lags)),  # newest first
-        ("expected", "f8", (shape.inputs, len(shape.phases), 2)),  # the tables at the next row
+        ("track", TRACK, (shape.tracked,)),
+        ("history", "f8", (shape.tracked, shape.lags)),  # newest first
+        ("expected", "f8", (shape.tracked, len(shape.phases), 2)),  # the tables at the next row
         ("outlook", OUTLOOK, (targets,)),
         ("mixer", MIXER, (targets,)),
         ("band", "f8", (targets, bands.STATE_SIZE)),
         ("alert", "f8", (targets, alerts.STATE_SIZE)),
         ("neurons", shape.real, (shape.layers, shape.width)),
-        ("tables", "f4", (shape.inputs, sum(shape.phases), 2)),  # latest value, running profile
+        ("tables", "f4", (shape.tracked, sum(shape.phases), 2)),  # latest value, running profile
     ]
 
 
@@ -143,12 +175,12 @@ def _slot(shape: Shape) -> list[Any]:
         ("observation", OBSERVATION),
         ("cell", CELL, (shape.columns,)),
         ("drives", "f8", (shape.drive,)),
-        ("features", "f8", (shape.direct,)),
+        ("features", shape.real, (shape.tracked, shape.lanes)),
     ]
 
 
 _SMALLEST = Shape(False, 1, 1, 1, 1, (0,), 1, ())
-_SIZES = ("paper", "layers", "units", "width", "inputs", "columns", "lags", "drive", "direct")
+_SIZES = ("paper", "layers", "units", "width", "inputs", "columns", "lags", "drive", "tracked")
 _SECTIONS = [field[0] for part in (_parameters, _state, _slot) for field in part(_SMALLEST)]
 
 # The start of a model's buffer: its sizes, the addresses of what it shares with other models, and
@@ -158,7 +190,7 @@ PLAN = np.dtype(
         *[(name, "i8") for name in ("matrices", "zone")],
         *[(name, "i4") for name in (*_SIZES, *_SECTIONS)],
         *[(name, "i4") for name in ("zone_rows", "targets", "target_columns", "seasons")],
-        *[(name, "i4") for name in ("slot_bytes", "neuron_bytes", "all_phases")],
+        *[(name, "i4") for name in ("slot_bytes", "neuron_bytes", "all_phases", "mixing")],
         ("phases", "i4", MAX_SEASONS),
     ],
     align=True,

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adesn.core.jit import Floats
-from adesn.core.layout import Shape
+from adesn.core.layout import DRIVES, Shape
 
 RADIUS = 0.7
 BIAS = 0.1
@@ -52,7 +52,7 @@ def intern(shape: Shape, rows: NDArray[Any]) -> Matrices:
 
 def draw(shape: Shape, seed: int) -> Matrices:
     """The matrices that a seed stands for."""
-    return _draw(shape._replace(columns=0, target_columns=(), lags=0, phases=()), seed)
+    return _draw(shape._replace(target_columns=(), lags=0, phases=()), seed)
 
 
 @lru_cache(maxsize=4)
@@ -76,5 +76,7 @@ def _orthogonal_layer(random: np.random.Generator, units: int, drive: int | None
         q, r = np.linalg.qr(random.standard_normal((units, units)))
         return np.asarray(q * np.sign(np.diag(r)))
 
-    inward = random.uniform(-1, 1, (drive, units)) / np.sqrt(drive / 2 - 1) if drive else rotation()
+    inward = (
+        random.uniform(-1, 1, (drive, units)) / np.sqrt(drive // DRIVES) if drive else rotation()
+    )
     return np.vstack([random.uniform(-BIAS, BIAS, units), inward, RADIUS * rotation()])

@@ -1,34 +1,60 @@
-"""An online blend of a target's forecasts, weighted by their recent errors.
+"""What keeps learning as rows arrive: a correction of the readout, and a blend of forecasts.
 
-It is what makes a level shift harmless: when the trained readout goes wrong, forecasts that need
-no training take over within a few rows.
+The blend is what makes a level shift harmless. When the trained readout goes wrong, forecasts that
+need no training take over within a few rows.
 """
 
 import math
 
-from adesn.core.jit import Record, clip, inlined
-from adesn.core.layout import EXPERTS, GUESSES
+from adesn.core.jit import Pointer, Record, address_of, clip, inlined, singles
+from adesn.core.layout import EXPERTS, FEATURES, GUESSES
+from adesn.core.simd import dot, load, multiply_add, store
 
-MEMORY = 0.02
+LOSS_RATE = 0.015
+CORRECTION_RATE = 0.08
 
 
 @inlined
-def mix(mixer: Record, cell: Record, full: float, linear: float, learn: bool) -> float:
-    """Score the standing forecasts against a cell's value, then blend the new ones."""
+def _correct(mixer: Record, miss: float) -> None:
+    """One normalised gradient step on the absolute error, which is in the readout's units."""
+    weights, features = singles(address_of(mixer.weights)), singles(address_of(mixer.features))
+    energy = dot(features, features, FEATURES)
+    mixer.energy += 0.02 * (min(energy, 10 * mixer.energy + 1) - mixer.energy)
+    mixer.miss += 0.02 * (min(abs(miss), 10 * mixer.miss) + 1e-9 - mixer.miss)
+    pull = clip(3 * miss, -mixer.miss, mixer.miss)
+    rate = clip(CORRECTION_RATE * pull / (energy + mixer.energy), -1e3, 1e3)
+    store(weights, 0, multiply_add(load(features, 0), rate, load(weights, 0)))
+
+
+@inlined
+def mix(
+    mixer: Record, cell: Record, features: Pointer, full: float, linear: float, learn: bool
+) -> float:
+    """Learn from a cell's value, then blend the forecasts of the next.
+
+    `full` and `linear` are the outputs of the readout with and without the reservoir.
+    """
     if learn and not math.isnan(cell.tamed + mixer.forecasts[0]):
+        _correct(mixer, (cell.tamed - mixer.forecasts[0]) / cell.unit)
         for e in range(EXPERTS):
             error = min(abs(cell.tamed - mixer.forecasts[e]), cell.reach)
-            mixer.losses[e] += MEMORY * (error + 1e-9 * cell.unit - mixer.losses[e])
-    low, high = cell.base - cell.reach, cell.base + cell.reach
-    mixer.forecasts[0], mixer.forecasts[1] = clip(full, low, high), clip(linear, low, high)
+            mixer.losses[e] += LOSS_RATE * (error + 1e-9 * cell.unit - mixer.losses[e])
+    store(singles(address_of(mixer.features)), 0, load(features, 0))
+    corrected = full + dot(singles(address_of(mixer.weights)), features, FEATURES)
+    mixer.forecasts[0] = cell.base + cell.unit * corrected
+    mixer.forecasts[1] = cell.base + cell.unit * full
+    mixer.forecasts[2] = cell.base + cell.unit * linear
     for e in range(GUESSES):
-        mixer.forecasts[2 + e] = clip(cell.guesses[e], low, high)
+        mixer.forecasts[3 + e] = cell.guesses[e]
+
     least = mixer.losses[0]
     for e in range(1, EXPERTS):
         least = min(least, mixer.losses[e])
     change = weights = 0.0
     for e in range(EXPERTS):
-        weight = (least / mixer.losses[e]) ** 16
-        change += weight * (mixer.forecasts[e] - cell.base)
+        move = clip(mixer.forecasts[e] - cell.base, -cell.reach, cell.reach)
+        mixer.forecasts[e] = cell.base + move
+        weight = (least / mixer.losses[e]) ** 24
+        change += weight * move
         weights += weight
     return cell.base + change / weights  # type: ignore[no-any-return]

@@ -14,7 +14,7 @@ from adesn.core import alerts, bands, horizon, storage
 from adesn.core.errors import AdesnError, FormatError
 from adesn.core.jit import Floats
 from adesn.core.network import Network
-from adesn.core.options import StreamOptions
+from adesn.core.options import StreamOptions, pack_options
 from adesn.core.report import Report
 from adesn.core.series import as_floats
 from adesn.core.spec import Spec
@@ -67,6 +67,11 @@ class Model:
         return float(self.network.parameters["clock"]["step"]) or None
 
     @property
+    def matrices_id(self) -> str:
+        """Equal for models that can lend each other their matrices in `from_export`."""
+        return self.network.matrices.digest
+
+    @property
     def report(self) -> Report:
         return Report.model_validate_json(zlib.decompress(self._report))
 
@@ -86,9 +91,15 @@ class Model:
             stream.set_options(options)
         return stream
 
-    def restore(self, state: bytes) -> Stream:
-        """The stream that `Stream.dump` described. It continues bit for bit."""
-        return Stream(self, storage.load_state(self.network, bytes(state)))
+    def restore(self, state: bytes, options: StreamOptions | None = None) -> Stream:
+        """The stream that `Stream.dump` described. It continues bit for bit.
+
+        `options` replace the stored ones, and all that was learnt is kept.
+        """
+        stream = Stream(self, storage.load_state(self.network, bytes(state)))
+        if options is not None and pack_options(options) != stream.state["options"].item():
+            stream.set_options(options)
+        return stream
 
     def take_over(self, old: Stream, values: ArrayLike, times: ArrayLike | None = None) -> Stream:
         """A warm stream in place of another model's, given that stream's latest rows, if any."""
@@ -188,7 +199,7 @@ def _catch_up(new: Stream, old: Stream, rows: Floats, times: Floats) -> None:
     shape = old.model.network.layout.shape
     past = np.column_stack([old.state["history"][:, ::-1], old.state["track"]["value"]]).T
     recent = np.full((1 if shape.paper else len(past), shape.columns), math.nan)
-    recent[:, : shape.inputs] = past[-len(recent) :]
+    recent[:, : shape.inputs] = past[-len(recent) :, : shape.inputs]
     back = np.arange(len(recent))[::-1] * (new.model.step_seconds or 1.0)
     head["last_time"] = math.nan
     new.run(recent, old.last_time - back)

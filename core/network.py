@@ -38,6 +38,7 @@ class Network:
         self.parameters: Buffer = np.ndarray((), layout.parameters, bytearray(layout.blank))
         self.address = address(self.parameters)
         plan = self.parameters["plan"]
+        plan["mixing"] = spec.mixer and spec.profile == "auto"
         plan["matrices"] = matrices.address
         plan["zone"], plan["zone_rows"] = self.zone.ctypes.data, len(self.zone)
 
@@ -53,15 +54,16 @@ class Network:
         head, track, outlook = state["head"], state["track"], state["outlook"]
         head["last_time"] = head["time"] = head["score"] = np.nan
         state["options"] = pack_options(self.spec)
-        for name in ("value", "fast", "slow", "median"):
-            track[name] = scaling["centre"][: shape.inputs]
-        track["scale"] = scaling["scale"][: shape.inputs]
+        for name in ("value", "fast", "slow", "quick_median", "median"):
+            track[name] = scaling["centre"][: shape.tracked]
+        track["scale"] = scaling["scale"][: shape.tracked]
         state["history"] = track["value"][:, None]
         state["expected"] = state["tables"] = state["mixer"]["forecasts"] = np.nan
         outlook["forecast"] = outlook["lower"] = outlook["upper"] = outlook["last"] = np.nan
         for j, column in enumerate(shape.target_columns):
             scale = float(scaling["scale"][column])
             state["mixer"]["losses"][j] = scale
+            state["mixer"]["miss"][j] = 1
             bands.initialise(state["band"][j], scale)
             alerts.initialise(state["alert"][j], scale)
         return state

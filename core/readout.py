@@ -1,76 +1,116 @@
 """Algorithm 1: the readout, fitted to the reservoir's states by least squares."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from adesn.core.design import Block, designs, direct_features, feature_mask
 from adesn.core.jit import Floats
-from adesn.core.kernel import WARM_ROWS, encode_rows
-from adesn.core.network import Network, address
-from adesn.core.reservoir import harvest
-from adesn.core.series import Rows
-
-BLOCK = 2048
+from adesn.core.network import Network
+from adesn.core.recipe import Recipe
+from adesn.core.solvers import PseudoInverse, Ridge
 
 
-class Block(NamedTuple):
-    """Consecutive encoded steps, and what each should predict, in the readout's units."""
+class Fit(NamedTuple):
+    """A readout, and its errors on held-out steps in the readout's units."""
 
-    slots: NDArray[Any]
-    goals: Floats  # [n, targets]; NaN where the next value is missing or the step is a warm-up
-    held_out: NDArray[np.bool_]
-    fresh: bool  # whether the reservoir starts again here
-
-
-def raw(array: NDArray[Any]) -> NDArray[np.uint8]:
-    return array.view(np.uint8).reshape(len(array), -1)
+    weights: Floats  # on the states, then on the direct features
+    ridge: float
+    rmse: float
+    mae: float
 
 
-def encode_blocks(
-    network: Network, series: Sequence[Rows], splits: Sequence[int]
-) -> Iterator[Block]:
-    columns = list(network.layout.shape.target_columns)
-    for rows, split in zip(series, splits, strict=True):
-        state = network.empty_state()
-        washout = min(WARM_ROWS, split // 5)
-        carried = np.zeros(0, network.layout.slot)
-        at = 0
-        while at < len(rows.values):
-            slots = np.zeros(min(BLOCK, 2 * len(rows.values) + 16), network.layout.slot)
-            start = len(carried)
-            slots[:start] = carried
-            read, count = encode_rows(
-                address(state), rows.values[at:], rows.times[at:], raw(slots)[start:]
-            )
-            slots = slots[: start + count]
-            cells, following = slots["cell"][:-1], slots["slot"]["row"][1:] + at
-            goals = ((slots["cell"]["tamed"][1:] - cells["base"]) / cells["unit"])[:, columns]
-            goals[following <= washout] = np.nan
-            if len(goals):
-                yield Block(slots[:-1], goals, following >= split, not at)
-            carried, at = slots[-1:], at + read
+class Readout:
+    """One target's readout while it is trained.
+
+    `auto` minimises a loss that grows linearly with large errors. It does so by weighting each
+    row by its error under a *guide*: an earlier readout, at first the one with no reservoir.
+    """
+
+    def __init__(
+        self, network: Network, recipe: Recipe, target: int, sample: Sequence[Block]
+    ) -> None:
+        self.network, self.recipe, self.target = network, recipe, target
+        shape = network.layout.shape
+        self._mask = feature_mask(shape, target)
+        self._neurons = shape.layers * shape.units
+        self._size = self._neurons + int(self._mask.sum())
+        self._usual = 1.0
+        self._knee = recipe.knee
+        self.guide = np.zeros(self._size)
+        if not shape.paper:
+            self.guide[self._neurons :] = self.fit_linear([b for b in sample if not b.held_out])
+        self._knee = recipe.search_knee
+
+    def train_readout(self, blocks: Iterable[Block], ridges: Sequence[float]) -> Fit:
+        """Algorithm 1: run the reservoir, drop the first states and solve for the weights.
+
+        The paper's model takes the pseudo-inverse, and `auto` the best of the ridges.
+        """
+        paper = self.network.layout.shape.paper
+        solver = PseudoInverse(self._size) if paper else Ridge(self._size)
+        held_out = []
+        for block, x, y in designs(self.network, blocks, self.target, self.recipe.precision):
+            if block.held_out:
+                held_out.append((x, y))
+            else:
+                solver.add(*((x, y) if paper else self._weighted(x, y, self.guide)))
+        if isinstance(solver, PseudoInverse):
+            return _judge(solver.solve(), 0.0, held_out)
+        fits: list[Fit] = []
+        for ridge in ridges:
+            fits.append(_judge(solver.solve(self._penalty(ridge)), ridge, held_out))
+            if len(fits) > 3 and self.loss(fits[-1]) > 1.1 * min(map(self.loss, fits)):
+                break  # it has begun to overfit
+        return min(fits, key=self.loss)
+
+    def loss(self, fit: Fit) -> float:
+        return fit.mae if self.recipe.knee < 1 else fit.rmse
+
+    def fit_linear(self, blocks: Sequence[Block]) -> Floats:
+        """Fit and install the readout that has no reservoir."""
+        indices = np.flatnonzero(self._mask)
+        y = np.concatenate([block.goals[:, self.target] for block in blocks] or [np.empty(0)])
+        weights, known = np.zeros(len(indices)), ~np.isnan(y)
+        if not known.any():
+            return weights
+        x = np.concatenate([direct_features(block, indices) for block in blocks])
+        x, y = x[known].astype(self.recipe.precision), y[known]
+        for _ in range(8 if self.recipe.knee < 1 else 3):
+            self._usual = float(np.abs(y - x @ weights.astype(x.dtype)).mean()) + 1e-6
+            solver = Ridge(len(indices))
+            solver.add(*self._weighted(x.copy(), y, weights))
+            weights = solver.solve(np.full(len(indices), self.recipe.linear_ridge))
+        self.network.parameters["linear_weights"][self.target][self._mask] = weights
+        return weights
+
+    def install(self, fit: Fit) -> None:
+        """Put a readout in the network, and let it guide the next."""
+        shape, parameters = self.network.layout.shape, self.network.parameters
+        states = fit.weights[: self._neurons].reshape(shape.layers, shape.units)
+        parameters["state_weights"][self.target, :, : shape.units] = states
+        parameters["direct_weights"][self.target][self._mask] = fit.weights[self._neurons :]
+        self.guide, self._knee = fit.weights, self.recipe.knee
+
+    def _weighted(self, x: NDArray[Any], y: Floats, guide: Floats) -> tuple[NDArray[Any], Floats]:
+        """Scale rows, `x` in place, so that their squared errors stand in for the robust loss."""
+        knee = self._knee * self._usual
+        errors = np.abs(y - x @ guide.astype(x.dtype))
+        roots = np.sqrt(max(self._usual, knee) / np.maximum(errors, knee))
+        x *= roots.astype(x.dtype)[:, None]
+        return x, y * roots
+
+    def _penalty(self, ridge: float) -> Floats:
+        penalty = np.full(self._size, ridge)
+        penalty[self._neurons :] = min(ridge, self.recipe.direct_ridge)
+        return penalty
 
 
-def designs(network: Network, blocks: Iterable[Block]) -> Iterator[tuple[Block, Floats]]:
-    """Each block with what the readout sees at its steps: the states, then the direct features."""
-    shape = network.layout.shape
-    state = network.empty_state()
-    for block in blocks:
-        if block.fresh:
-            state["neurons"] = 0
-        count = len(block.slots)
-        states = np.empty((count, shape.layers, shape.width), shape.real)
-        harvest(address(state), raw(block.slots), raw(states))
-        design = np.empty((count, shape.layers * shape.units + shape.direct))
-        design[:, : -shape.direct] = states[:, :, : shape.units].reshape(count, -1)
-        design[:, -shape.direct :] = block.slots["features"]
-        yield block, design
-
-
-def install(network: Network, target: int, full: Floats, linear: Floats) -> None:
-    shape, parameters = network.layout.shape, network.parameters
-    states = full[: -shape.direct].reshape(shape.layers, shape.units)
-    parameters["state_weights"][target, :, : shape.units] = states
-    parameters["direct_weights"][target] = full[-shape.direct :], linear
+def _judge(weights: Floats, ridge: float, held_out: list[tuple[NDArray[Any], Floats]]) -> Fit:
+    if not held_out:
+        return Fit(weights, ridge, 0.0, 0.0)
+    errors = np.concatenate([y - x @ weights.astype(x.dtype) for x, y in held_out])
+    errors = np.abs(errors).clip(max=1e100)
+    return Fit(weights, ridge, float(np.sqrt(np.mean(errors**2))), float(errors.mean()))

@@ -23,10 +23,9 @@ from adesn.core.jit import (
     singles,
 )
 from adesn.core.layout import LAYER, PLAN, SLOT
-from adesn.core.simd import lanes, load, multiply, multiply_add, store, tanh, total, zeros
+from adesn.core.simd import lanes, load, multiply, multiply_add, store, tanh, zeros
 
 ADAPTATION_INTERVAL = 5
-MIN_GAIN = 1e-3
 
 
 @inlined
@@ -101,23 +100,6 @@ def excite(slots: int, slot_bytes: int, states: int, state_bytes: int, count: in
         k += 1
 
 
-@inlined
-def _dot(a: Pointer, b: Pointer, count: int) -> float:
-    sums = zeros(a)
-    for i in range(0, count, lanes(a)):
-        sums = multiply_add(load(a, i), load(b, i), sums)
-    return total(sums)  # type: ignore[no-any-return]
-
-
-@inlined
-def read_out(plan: Record, target: int, states: int) -> float:
-    """The states' part of one target's readout."""
-    weights = address_of(plan) + plan.state_weights + target * plan.neuron_bytes
-    if plan.paper:
-        return _dot(doubles(weights), doubles(states), plan.layers * plan.width)
-    return _dot(singles(weights), singles(states), plan.layers * plan.width)
-
-
 @entry
 def harvest(stream: int, slots: NDArray[np.uint8], states: NDArray[np.uint8]) -> None:
     """Drive a stream's reservoir with encoded slots, and keep the states of every step."""
@@ -134,16 +116,18 @@ def suppress_saturation(
     slots: NDArray[np.uint8],
     neurons: NDArray[Any],
     eta: float,
-    limits: tuple[float, float, float],
+    limits: tuple[float, float, float, float],
+    first_layer: int,
 ) -> Floats:
     """Algorithm 2: shrink the input of each layer in proportion to its saturated neurons.
 
-    A neuron is saturated when its running mean is large and its running variance small; `limits`
-    are those two thresholds and the least gain. `neurons` [layers, width] is the stream's
-    reservoir, and the gains change in its model. Returns each layer's last count.
+    A neuron with running mean m and variance D is saturated when m^2 + share D > power and
+    D < stillness; `limits` are share, power, stillness and the least gain. `neurons` is the
+    stream's reservoir, and the gains from `first_layer` on change in its model. Returns each
+    layer's last count.
     """
     plan = plan_of(stream)
-    least_mean, most_variance, least_gain = limits
+    share, power, stillness, least_gain = limits
     mean, variance = np.zeros_like(neurons), np.zeros_like(neurons)
     states, saturated = np.empty_like(neurons), np.zeros(len(neurons))
     for t in range(1, len(slots) + 1):
@@ -159,8 +143,11 @@ def suppress_saturation(
             if t % ADAPTATION_INTERVAL == 0:
                 n = 0
                 for i in range(neurons.shape[1]):
-                    n += (abs(mean[k, i]) > least_mean) & (variance[k, i] < most_variance)
+                    n += (mean[k, i] ** 2 + share * variance[k, i] > power) & (
+                        variance[k, i] < stillness
+                    )
                 layer = record(address_of(plan) + plan.layer, LAYER, k)
-                layer.gain = max(layer.gain * max(1 - eta * n, 0.1), min(least_gain, layer.gain))
+                if k >= first_layer:
+                    layer.gain = max(layer.gain * max(1 - eta * n, 0.1), least_gain)
                 saturated[k] = n
     return saturated

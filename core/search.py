@@ -1,73 +1,189 @@
-"""Algorithm 3: the search for η."""
+"""Algorithm 3: the search for η, and the fitting around it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from adesn.core.design import Block, encode_blocks, raw, sample_blocks
+from adesn.core.jit import Floats
 from adesn.core.network import Network, address
-from adesn.core.readout import designs, encode_blocks, install, raw
+from adesn.core.readout import Fit, Readout
+from adesn.core.recipe import Recipe
 from adesn.core.report import Candidate
 from adesn.core.reservoir import suppress_saturation
 from adesn.core.series import Rows
+from adesn.core.simulator import bounds_of, fit_simulator
+
+JUDGES = 4  # targets that take part in the search
+
+Progress = Callable[[float], None]
 
 
-@dataclass
-class Tuning:
-    eta: float
-    search: list[Candidate]
-    saturated_before: list[int]
-    saturated_after: list[int]
-    refit: Callable[[Callable[[float], None]], None]
+class Trial(NamedTuple):
+    """The outcome of one input scale and one η."""
+
+    scale: float
+    gains: Floats
+    fits: list[Fit]
+    candidate: Candidate
 
 
-def tune(
-    network: Network,
-    series: Sequence[Rows],
-    splits: Sequence[int],
-    progress: Callable[[float], None],
-    quick: bool,
-) -> Tuning:
-    """Leave the best gains in the network, with a readout that has not seen the validation part."""
-    shape, gains = network.layout.shape, network.parameters["layer"]["gain"]
-    blocks = list(encode_blocks(network, series, splits))
-    blocks = blocks if len(blocks) <= 8 else blocks[:4] + blocks[-4:]
-    goals = np.concatenate([block.goals for block in blocks])
-    held = np.concatenate([block.held_out for block in blocks])
-    slots = raw(blocks[0].slots[~blocks[0].held_out])
+class Tuner:
+    """Fits a network's gains and readouts. Candidates are compared on a sample of bounded size."""
 
-    def adapt(eta: float) -> list[int]:
-        state = network.empty_state()
+    def __init__(
+        self,
+        network: Network,
+        recipe: Recipe,
+        series: Sequence[Rows],
+        splits: Sequence[int],
+        pulse: Callable[[], None],
+    ) -> None:
+        """`pulse` is called between blocks of work."""
+        self.network, self.recipe = network, recipe
+        self._series, self._splits, self._pulse = series, splits, pulse
+        shape = network.layout.shape
+        self._gains = network.parameters["layer"]["gain"]
+        self._sample = self._draw_sample()
+        if shape.tracked > shape.inputs:
+            self._fit_simulators()
+            self._sample = self._draw_sample()
+        training = [raw(block.slots) for block in self._sample if not block.held_out]
+        self._drive = np.concatenate(training)[-recipe.adaptation_rows :]
+        self._readouts = []
+        for target in range(len(shape.target_columns)):
+            self._readouts.append(Readout(network, recipe, target, self._sample))
+            pulse()
+        self._judges = self._readouts[:: -(-len(self._readouts) // JUDGES)]
+        self._ridges: list[float] = []
+
+    def search_eta(
+        self, scale: float, ridges: list[Sequence[float]], progress: Progress
+    ) -> list[Trial]:
+        """Algorithm 3: for each η adapt the gains, train the readout and measure it."""
+        trials = []
+        for eta in self.recipe.etas:
+            trials.append(self._try(scale, eta, ridges))
+            progress(len(trials) / len(self.recipe.etas))
+        return trials
+
+    def tune(self, progress: Progress) -> tuple[Trial, list[Candidate]]:
+        """Leave the best trial's gains in the network, and readouts that never saw held-out rows."""
+        recipe = self.recipe
+        scale, ridges = recipe.input_scales[0], [recipe.ridges] * len(self._judges)
+        nearby: list[Sequence[float]] = list(ridges)
+        if len(recipe.input_scales) > 1:
+            eta = sorted(recipe.etas)[(len(recipe.etas) - 1) // 3]
+            trials = [self._try(scale, eta, nearby) for scale in recipe.input_scales]
+            first = min(trials, key=self._loss)
+            scale, nearby = first.scale, [(fit.ridge, fit.ridge / 10) for fit in first.fits]
+        progress(0.25)
+        trials = self.search_eta(scale, nearby, lambda share: progress(0.25 + 0.6 * share))
+        best = min(trials, key=lambda trial: trial.candidate.rmse)
+        self._gains[:] = best.gains
+        for readout in self._readouts:
+            if readout in self._judges:
+                fit = best.fits[self._judges.index(readout)]
+            else:
+                fit = readout.train_readout(self._paced(self._sample), recipe.ridges)
+            readout.install(fit)
+            self._ridges.append(fit.ridge)
+            progress(0.85 + 0.15 * len(self._ridges) / len(self._readouts))
+        return best, [trial.candidate for trial in trials]
+
+    def refit(self, progress: Progress) -> None:
+        """Fit the readouts to all rows; in the paper's model, to all of the training part."""
+        paper = self.network.layout.shape.paper
+        if paper and self._complete:
+            return
+        for done, (readout, ridge) in enumerate(zip(self._readouts, self._ridges, strict=True)):
+            if not paper:
+                readout.fit_linear(self._sample)
+            for _ in range(self.recipe.refits):
+                blocks = self._paced(self._sample) if self._complete else self._all_blocks()
+                chosen = (b._replace(held_out=False) for b in blocks if not (paper and b.held_out))
+                readout.install(readout.train_readout(chosen, [ridge]))
+            progress((done + 1) / len(self._readouts))
+
+    def saturated(self, gains: Floats) -> list[int]:
+        """Saturated neurons in each layer when the gains are held at these."""
+        kept = self._gains.copy()
+        self._gains[:] = gains
+        counts = self._adapt(0.0)
+        self._gains[:] = kept
+        return counts
+
+    def first_gains(self, scale: float) -> Floats:
+        return np.array([scale] + [1.0] * (len(self._gains) - 1))
+
+    def _adapt(self, eta: float) -> list[int]:
+        state = self.network.empty_state()
+        limits = self.recipe.saturation
+        first = int(not self.network.layout.shape.paper)  # auto tunes the first gain directly
         counts = suppress_saturation(
-            address(state), slots, state["neurons"], eta, (0.1, 1e-4, 0.05)
+            address(state), self._drive, state["neurons"], eta, limits, first
         )
         return [int(count) for count in counts]
 
-    def evaluate(eta: float) -> Candidate:
-        gains[:] = 1
-        gains[0] = 1 if shape.paper else 0.2
-        saturated = sum(adapt(eta))
-        design = np.concatenate([design for _, design in designs(network, blocks)])
-        errors = []
-        for j, goal in enumerate(goals.T):
-            known = ~np.isnan(goal)
-            x, y = design[known & ~held], goal[known & ~held]
-            gram = x.T @ x + (1e-8 if shape.paper else 1.0) * np.eye(x.shape[1])
-            full = np.linalg.solve(gram, x.T @ y)
-            own = slice(-shape.direct, None)
-            install(network, j, full, np.linalg.solve(gram[own, own], x[:, own].T @ y))
-            errors.append(design[known & held] @ full - goal[known & held])
-        error = np.concatenate(errors)
-        rmse, mae = np.sqrt(np.mean(error**2)), np.abs(error).mean()
-        return Candidate(eta=eta, rmse=rmse, mae=mae, saturated=saturated)
+    def _try(self, scale: float, eta: float, ridges: list[Sequence[float]]) -> Trial:
+        self._gains[:] = self.first_gains(scale)
+        saturated = sum(self._adapt(eta))
+        fits = [
+            readout.train_readout(self._paced(self._sample), path)
+            for readout, path in zip(self._judges, ridges, strict=True)
+        ]
+        units = self._units()
+        rmse = float(np.sqrt(np.mean((units * [fit.rmse for fit in fits]) ** 2)))
+        mae = float(np.mean(units * [fit.mae for fit in fits]))
+        candidate = Candidate(eta=eta, rmse=rmse, mae=mae, saturated=saturated)
+        return Trial(scale, self._gains.copy(), fits, candidate)
 
-    etas = network.spec.eta or ([0.0] if quick else [0.0, 0.001, 0.003, 0.01])
-    before = adapt(0.0)
-    search = []
-    for eta in etas:
-        search.append(evaluate(eta))
-        progress(len(search) / len(etas))
-    best = min(search, key=lambda candidate: candidate.rmse).eta
-    if best != etas[-1]:
-        evaluate(best)
-    return Tuning(best, search, before, adapt(0.0), lambda report: report(1.0))
+    def _loss(self, trial: Trial) -> float:
+        return trial.candidate.mae if self.recipe.knee < 1 else trial.candidate.rmse
+
+    def _units(self) -> Floats:
+        """What turns each judge's errors into the first target's units."""
+        shape = self.network.layout.shape
+        if shape.paper:
+            return np.ones(len(self._judges))
+        columns = [shape.target_columns[readout.target] for readout in self._judges]
+        scaling = self.network.parameters["scaling"][columns]
+        return np.asarray(scaling["scale"] / scaling["spread"] * scaling["spread"][0])
+
+    def _paced(self, blocks: Sequence[Block] | Iterator[Block]) -> Iterator[Block]:
+        for block in blocks:
+            self._pulse()
+            yield block
+
+    def _all_blocks(self) -> Iterator[Block]:
+        return self._paced(encode_blocks(self.network, self._series, self._splits))
+
+    def _draw_sample(self) -> list[Block]:
+        columns = list(self.network.layout.shape.target_columns)
+        counts = np.zeros((2, len(columns)), int)
+        for rows, split in zip(self._series, self._splits, strict=True):
+            known = ~np.isnan(rows.values)[:, columns]
+            counts += [known[:split].sum(axis=0), known[split:].sum(axis=0)]
+        totals, limits = counts.max(axis=1).tolist(), self.recipe.search_rows
+        self._complete = totals[0] <= limits[0] and totals[1] <= limits[1]
+        return sample_blocks(self._all_blocks(), totals, limits)
+
+    def _fit_simulators(self) -> None:
+        shape, parameters = self.network.layout.shape, self.network.parameters
+        features = np.concatenate([b.slots["features"][:, : shape.inputs] for b in self._sample])
+        held_out = np.concatenate([np.full(len(b.goals), b.held_out) for b in self._sample])
+        for target, column in enumerate(shape.target_columns):
+            if column < shape.inputs:
+                continue
+            centre, spread, scale, low, high = parameters["scaling"][column].item()[:5]
+            # With no simulator yet, a goal is the next value less the centre.
+            goal = np.concatenate([b.goals[:, target] for b in self._sample]) * scale / spread
+            low, high = bounds_of(low, high)
+            bounds = (low - centre) / spread, (high - centre) / spread
+            terms, weights = fit_simulator(
+                features.astype(np.float64), goal, held_out, bounds, shape.lags
+            )
+            parameters["simulator_terms"][column - shape.inputs] = terms
+            parameters["simulator_weights"][column - shape.inputs] = weights
+            self._pulse()

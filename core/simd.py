@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from adesn.core.jit import intrinsic
+from adesn.core.jit import Pointer, inlined, intrinsic
 
 VECTOR_BYTES = 256
 
@@ -45,6 +45,12 @@ def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     name = f"llvm.fmuladd.v{a.type.count}{a.type.element.intrinsic_name}"
     kind = ir.FunctionType(a.type, [a.type] * 3)
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [a, b, c])
+
+
+def _clamp(builder: Any, x: Any, bound: Any) -> Any:
+    for test, edge in ((">", builder.fneg(bound)), ("<", bound)):
+        x = builder.select(builder.fcmp_ordered(test, x, edge), x, edge)
+    return x
 
 
 def _lanewise(operation: Callable[..., Any], *operands: Any) -> Any:
@@ -97,6 +103,12 @@ def store(typing: Any, pointer: Any, index: Any, vector: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(pointer, types.int64, vector), generate
+
+
+@intrinsic
+def clamp(typing: Any, vector: Any, bound: Any) -> Any:
+    """Clip each lane to ±bound."""
+    return _lanewise(_clamp, vector, bound)
 
 
 @intrinsic
@@ -155,9 +167,7 @@ def tanh(typing: Any, vector: Any) -> Any:
                 result = _multiply_add(builder, result, at, constant(coefficient))
             return result
 
-        for test, bound in ((">", constant(-limit)), ("<", constant(limit))):
-            x = builder.select(builder.fcmp_ordered(test, x, bound), x, bound)
-        x = builder.fmul(x, constant(0.5**doublings))
+        x = builder.fmul(_clamp(builder, x, constant(limit)), constant(0.5**doublings))
         square = builder.fmul(x, x)
         p, q = (polynomial(coefficients, square) for coefficients in _convergent(depth))
         p = builder.fmul(p, x)
@@ -169,3 +179,12 @@ def tanh(typing: Any, vector: Any) -> Any:
         return builder.fdiv(p, q)
 
     return _lanewise(operation, vector)
+
+
+@inlined
+def dot(a: Pointer, b: Pointer, count: int) -> float:
+    """The inner product of two runs of whole vectors."""
+    sums = zeros(a)
+    for i in range(0, count, lanes(a)):
+        sums = multiply_add(load(a, i), load(b, i), sums)
+    return total(sums)  # type: ignore[no-any-return]

@@ -49,6 +49,11 @@ class Spec(StreamOptions):
         max_length=MAX_CANDIDATES,
         description="The attenuations to try. `[0]` turns the adaptation off.",
     )
+    mixer: bool = Field(
+        default=True,
+        description="Whether `auto` keeps adapting as rows arrive, by correcting its readout and "
+        "blending it with simpler forecasts.",
+    )
     seed: int = Field(default=0, ge=0, lt=2**63, description="Fixes the random matrices.")
     validation_fraction: float = Field(
         default=0.25,

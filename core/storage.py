@@ -33,7 +33,17 @@ Document = dict[str, Any]
 _STATE_MAGIC = b"ADESNs"
 _EXPORT_MAGIC = b"ADESNm"
 _ARRAY_TYPES = ("<f8", "<f4", "<i8", "|u1")
-_PLAIN = ("clock", "layer", "scaling", "season", "direct_weights", "state_weights")
+_PLAIN = (
+    "clock",
+    "layer",
+    "scaling",
+    "season",
+    "simulator_terms",
+    "simulator_weights",
+    "direct_weights",
+    "linear_weights",
+    "state_weights",
+)
 
 
 def shape_of(spec: Spec, lags: int, phases: tuple[int, ...]) -> Shape:
@@ -152,8 +162,8 @@ def _check_ranges(parameters: Buffer) -> None:
     require(
         all(0 <= g <= 1e3 and 0 < leak <= 1 for g, leak in parameters["layer"].tolist()), "layer"
     )
-    for centre, spread, scale, low, high in parameters["scaling"].tolist():
-        require(min(spread, scale) >= 1 / LARGEST and low <= centre <= high, "scaling")
+    for centre, spread, scale, low, high, reach, _ in parameters["scaling"].tolist():
+        require(min(spread, scale, reach) >= 1 / LARGEST and low <= centre <= high, "scaling")
     require(all(period >= 1 for (period,) in parameters["season"].tolist()), "season")
 
 
@@ -164,8 +174,9 @@ def check_state(state: Buffer) -> None:
     require(not abs(last_time) > MAX_TIME and math.isfinite(position + age), "state")
     require(reason in range(len(REASONS)) and not math.isinf(score), "state")
     require(np.abs(state["neurons"]).max() <= 1.001, "state")
-    for name in ("track", "history", "band", "alert"):
-        require(not np.isinf(_plain(state[name])).any() or name in ("band", "alert"), "state")
+    require(
+        np.isfinite(_plain(state["track"])).all() and np.isfinite(state["history"]).all(), "state"
+    )
     outlook = _plain(state["outlook"])
     require(np.isfinite(outlook[:, :3]).all() and np.isfinite(outlook[:, 4:]).all(), "state")
 

@@ -5,18 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from adesn.core.clock import DAY, infer_clock, zone_table
+from adesn.core.features import WILD
 from adesn.core.jit import Floats
-from adesn.core.layout import LARGEST, MAX_PHASES, layout_of
+from adesn.core.layout import LARGEST, MAX_LAGS, MAX_PHASES, MAX_SEASONS, layout_of
 from adesn.core.matrices import draw
 from adesn.core.network import Network
+from adesn.core.periods import find_periods
+from adesn.core.recipe import Recipe, recipe_for
 from adesn.core.series import Rows
 from adesn.core.spec import Spec
 from adesn.core.storage import MIN_LAGS, shape_of
-
-
-def has_outside_inputs(spec: Spec) -> bool:
-    """Whether the model describes a driven system, rather than series that predict themselves."""
-    return set(spec.input_names) != set(spec.targets)
 
 
 def untrained_network(spec: Spec, series: Sequence[Rows]) -> Network:
@@ -26,47 +24,56 @@ def untrained_network(spec: Spec, series: Sequence[Rows]) -> Network:
     )
     paper = spec.profile == "paper"
     longest = max(series, key=lambda rows: len(rows.values))
-    periods = [] if paper else _seasons(longest, *clock[:2])
-    lags = min(24, 192 // len(spec.input_names), len(longest.values) // 12)
+    periods = [] if paper else _seasons(spec, longest, *clock[:2])
+    lags = min(MAX_LAGS, len(longest.values) // 12)
     shape = shape_of(spec, MIN_LAGS if paper else max(lags, MIN_LAGS), tuple(map(round, periods)))
     network = Network(spec, layout_of(shape), draw(shape, spec.seed))
     parameters = network.parameters
     parameters["clock"] = clock
     parameters["season"]["period"] = periods
     parameters["layer"]["gain"] = 1
-    parameters["layer"]["leak"] = spec.leak_rates or _leak_rates(shape.layers, paper)
-    margin = 1.0 if has_outside_inputs(spec) else 0.0
+    recipe = recipe_for(spec)
+    rates = 1 - recipe.memory * np.arange(shape.layers) / shape.layers
+    parameters["layer"]["leak"] = spec.leak_rates or (0.3 if paper and shape.layers == 1 else rates)
     for c in range(shape.columns):
-        parameters["scaling"][c] = _scaling([rows.values[:, c] for rows in series], margin)
+        parameters["scaling"][c] = _scaling([rows.values[:, c] for rows in series], recipe)
     return network
 
 
-def _leak_rates(layers: int, paper: bool) -> Floats:
-    if paper and layers == 1:
-        return np.array([0.3])
-    return 1 - np.arange(layers) / layers * (1.0 if paper else 0.5)
-
-
-def _scaling(pieces: list[Floats], margin: float) -> tuple[float, ...]:
-    """The fields of a SCALING. `margin` widens the range by that share of itself on each side."""
+def _scaling(pieces: list[Floats], recipe: Recipe) -> tuple[float, ...]:
+    """The fields of a SCALING. A few wild values do not change them."""
     values = np.clip(np.concatenate(pieces), -LARGEST, LARGEST)
     values = values[~np.isnan(values)]
-    low, centre, high = np.quantile(values, [0.01, 0.5, 0.99], method="nearest")
-    if high > low:
-        values = np.clip(values, low - 3 * (high - low), high + 3 * (high - low))
-    least = (
-        max(1e-9 * abs(centre), 1 / LARGEST) if np.ptp(values) else max(1e-6 * abs(centre), 1e-9)
-    )
+    ordered, tail = np.sort(values), max(len(values) // 100, 1)
+    centre = ordered[len(values) // 2]
+    for rank in (tail, 1, 0):  # a series that is mostly flat has to be judged by its extremes
+        low, high = ordered[rank], ordered[-1 - rank]
+        if high > low:
+            break
+    values = np.clip(values, low - 3 * (high - low), high + 3 * (high - low))
+    least = max(1e-15 * abs(centre), 1 / LARGEST) if high > low else max(1e-6 * abs(centre), 1e-9)
     spread = max(values.std(), least)
     scale = max(np.abs(np.diff(values)).mean(), 1e-6 * spread, least)
-    room = margin * np.ptp(values)
-    return centre, spread, scale, values.min() - room, values.max() + room
+    recurring = ordered[-2] - ordered[1]  # such as the spike of a nightly job
+    reach = np.clip(1.5 * recurring, WILD * spread, 1e3 * spread)
+    room = recipe.margin * np.ptp(values)
+    return centre, spread, scale, values.min() - room, values.max() + room, reach, recipe.agility
 
 
-def _seasons(rows: Rows, step: float, months: float) -> list[float]:
-    """The periods, in steps, of the calendar's cycles that the rows cover at least twice."""
-    if not step:
-        return []
-    span = len(rows.times) if np.isnan(rows.times[0]) else np.ptp(rows.times) / step
-    periods = [12 / months] if months else [DAY / step, 7 * DAY / step]
-    return [p for p in periods if 2 <= p <= min(MAX_PHASES, span / 2, len(rows.times))]
+def _seasons(spec: Spec, rows: Rows, step: float, months: float) -> list[float]:
+    """Periods in steps: the calendar's cycles that the rows cover twice, then any others seen."""
+    timed = bool(step) and not np.isnan(rows.times[0])
+    places = np.round((rows.times - rows.times[0]) / step) if timed else np.arange(len(rows.times))
+    longest = min(MAX_PHASES, (places[-1] + 1) / 2, len(places))
+    calendar = [12 / months] if months else [DAY / step, 7 * DAY / step] if step else []
+    periods = [period for period in calendar if 2 <= period <= longest]
+
+    recent = places > places[-1] - 4 * MAX_PHASES
+    grid = np.full(int(places[-1] - places[recent][0]) + 1, np.nan)
+    column = spec.columns.index(spec.targets[0])
+    grid[(places[recent] - places[recent][0]).astype(int)] = rows.values[recent, column]
+    for period in find_periods(grid, 3600 / step if step else 0):
+        known = any(abs(period / p - max(round(period / p), 1)) < 0.03 for p in periods[:1] if step)
+        if not known and period <= longest:
+            periods.append(period)
+    return periods[:MAX_SEASONS]

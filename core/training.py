@@ -11,8 +11,8 @@ from adesn.core.kernel import WARM_ROWS
 from adesn.core.layout import LARGEST
 from adesn.core.model import Model
 from adesn.core.network import Network
+from adesn.core.recipe import recipe_for
 from adesn.core.report import Errors, Report
-from adesn.core.search import tune
 from adesn.core.series import Rows, Series, prepare
 from adesn.core.spec import Spec
 from adesn.core.stream import Stream
@@ -44,26 +44,47 @@ def fit_each(spec: Spec, series: Sequence[Series]) -> list[Model | DataError]:
     return models
 
 
+class _Meter:
+    """Reports progress over stages, and repeats it during long ones so that a caller can cancel."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self._done = progress, 0.0
+
+    def pulse(self) -> None:
+        self._progress(self._done)
+
+    def stage(self, start: float, end: float) -> Progress:
+        def report(share: float) -> None:
+            self._done = start + (end - start) * share
+            self.pulse()
+
+        return report
+
+
 def _train(spec: Spec, given: Sequence[Series], progress: Progress, quick: bool) -> Model:
+    from adesn.core.search import Tuner  # it imports SciPy, which streaming can do without
+
     progress(0.0)
     series = [rows for one in given if len((rows := prepare(spec, one)).values)]
     splits = _split(spec, series)
     network = untrained_network(spec, series)
-    tuning = tune(network, series, splits, lambda share: progress(0.8 * share), quick)
-    stream, validation = _rehearse(network, series, splits, lambda s: progress(0.8 + 0.1 * s))
+    meter = _Meter(progress)
+    tuner = Tuner(network, recipe_for(spec, quick), series, splits, meter.pulse)
+    best, search = tuner.tune(meter.stage(0.05, 0.7))
+    stream, validation = _rehearse(network, series, splits, meter.stage(0.7, 0.8))
     calibration = horizon.calibrate(Model(network, stream.dump(), "", {}), series, splits, quick)
-    tuning.refit(lambda share: progress(0.9 + 0.1 * share))
+    tuner.refit(meter.stage(0.8, 0.99))
     _finish(stream)
 
     parameters, shape = network.parameters, network.layout.shape
     times = [time for rows in series for time in rows.times[[0, -1]] if not np.isnan(time)]
     report = Report(
-        eta=tuning.eta,
-        search=tuning.search,
+        eta=best.candidate.eta,
+        search=search,
         gains=parameters["layer"]["gain"].tolist(),
         leak_rates=parameters["layer"]["leak"].tolist(),
-        saturated_before=tuning.saturated_before,
-        saturated_after=tuning.saturated_after,
+        saturated_before=tuner.saturated(tuner.first_gains(best.scale)),
+        saturated_after=tuner.saturated(best.gains),
         readout_weight=np.abs(parameters["state_weights"][..., : shape.units])
         .mean((0, 2))
         .tolist(),
@@ -73,7 +94,7 @@ def _train(spec: Spec, given: Sequence[Series], progress: Progress, quick: bool)
         first_time=min(times, default=None),
         last_time=max(times, default=None),
         step_seconds=float(parameters["clock"]["step"]) or None,
-        seasons=parameters["season"]["period"].tolist(),
+        seasons=sorted(parameters["season"]["period"].tolist()),
         notes=_notes(spec, series, validation),
     )
     progress(1.0)
