@@ -22,6 +22,8 @@ from adesn.service.forecasts import routes as forecasts
 from adesn.service.health import routes as health
 from adesn.service.jobs import routes as jobs
 from adesn.service.models import routes as models
+from adesn.service.monitoring import background, write_routes
+from adesn.service.monitoring import routes as watches
 from adesn.service.services import Services
 from adesn.service.sessions import routes as sessions
 from adesn.service.sessions import step_routes
@@ -61,9 +63,10 @@ def create_app(services: Services) -> ASGIApp:
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
         exception_handlers={RequestValidationError: _reraise, HTTPException: _reraise},
     )
+    services.monitor.watches.configure()
     api.state.services = services
     features = (datasets, models, backtests, jobs, sessions, step_routes, forecasts)
-    for feature in (*features, health, console):
+    for feature in (*features, watches, write_routes, health, console):
         api.include_router(feature.router)
     return Gate(api, services, step_routes.fast_routes())
 
@@ -88,12 +91,14 @@ async def _lifespan(api: FastAPI) -> AsyncIterator[None]:
             _warm_up(services),
             every(1, lambda: asyncio.to_thread(services.database.checkpoint)),
             every(min(10, services.limits.idle_seconds), services.stepper.drop_idle),
+            *(every(background.TICK_SECONDS, chore) for chore in background.chores(services)),
         )
     ]
     yield
     for chore in chores:
         chore.cancel()
     await services.stepper.close()
+    await services.monitor.close()
     services.database.engine.dispose()
 
 
@@ -105,6 +110,7 @@ async def _warm_up(services: Services) -> None:
     gc.set_threshold(20_000)
     services.warm.set()
     log.info("ready")
+    await asyncio.to_thread(background.warm_up)
 
 
 async def every(seconds: float, chore: Callable[[], Awaitable[object]]) -> None:

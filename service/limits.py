@@ -32,3 +32,7 @@ class Limits(BaseModel):
     idle_seconds: PositiveFloat = 900
     history_rows: PositiveInt = 2_000
     incidents: PositiveInt = 100
+
+    # Watches
+    watches: PositiveInt = 200
+    watched_series: PositiveInt = 200_000

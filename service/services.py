@@ -6,6 +6,7 @@ from adesn.service.datasets.store import Datasets
 from adesn.service.health.metrics import Metrics
 from adesn.service.jobs.store import Jobs
 from adesn.service.models.store import Models
+from adesn.service.monitoring.monitor import Monitor
 from adesn.service.sessions.stepping import Stepper
 from adesn.service.sessions.store import Sessions
 from adesn.service.settings import Settings
@@ -32,3 +33,4 @@ class Services:
         self.models = Models(self.database, self.files)
         self.sessions = Sessions(self.database, self.models, self.limits)
         self.stepper = Stepper(self.database, self.models, self.metrics, settings, self.warm)
+        self.monitor = Monitor(self.database, settings)

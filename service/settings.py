@@ -4,11 +4,20 @@ from pathlib import Path
 from typing import Any, Literal
 
 import yaml
-from pydantic import Field, NonNegativeInt, PositiveFloat, SecretStr, ValidationError
+from pydantic import (
+    Field,
+    HttpUrl,
+    NonNegativeInt,
+    PositiveFloat,
+    Secret,
+    SecretStr,
+    ValidationError,
+)
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from adesn.service.errors import StartupError, explain
 from adesn.service.limits import Limits
+from adesn.service.monitoring.spec import WatchSpec
 
 
 class Settings(BaseSettings):
@@ -31,6 +40,15 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = None
     stream_key: SecretStr | None = None
     read_key: SecretStr | None = None
+
+    watches: list[WatchSpec] | None = None
+    prometheus_url: Secret[HttpUrl] | None = None
+    prometheus_token: SecretStr | None = None
+    remote_write_url: Secret[HttpUrl] | None = None
+    remote_write_token: SecretStr | None = None
+    remote_write_seconds: PositiveFloat = 30
+    # Labels that only tell the members of a Prometheus pair apart.
+    replica_labels: list[str] = ["__replica__", "prometheus_replica"]
 
     workers: NonNegativeInt = 1
     worker_timeout_seconds: PositiveFloat = 10

@@ -39,6 +39,9 @@ class Metrics:
         self.sessions = Gauge("adesn_sessions", "Sessions stored.", registry=registry)
         self.jobs = Gauge("adesn_jobs", "Jobs stored, by state.", ["state"], registry=registry)
         self.workers = Gauge("adesn_workers", "Workers with a recent heartbeat.", registry=registry)
+        self.failed_pushes = Counter(
+            "adesn_remote_write_failures", "Rounds of remote write that failed.", registry=registry
+        )
 
     def observe(self, method: str, route: str | None, status: int, seconds: float) -> None:
         key = (method if method in _METHODS else "other", route, status)

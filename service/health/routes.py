@@ -1,13 +1,15 @@
 from contextlib import suppress
+from itertools import chain
 from typing import Literal
 
 import sqlalchemy as sa
 from fastapi import Response
-from fastapi.responses import PlainTextResponse
+from fastapi.responses import PlainTextResponse, StreamingResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic import BaseModel
 
 from adesn.service.errors import Unavailable
+from adesn.service.monitoring.publishing import scrape
 from adesn.service.services import Services
 from adesn.service.web.routing import Wired, feature_router
 
@@ -35,13 +37,14 @@ def readiness(services: Wired) -> Health:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def metrics(services: Wired) -> Response:
-    """Metrics in Prometheus's text format."""
+def metrics(services: Wired, forecasts: bool = True) -> Response:
+    """The service's own metrics and, unless `forecasts` is false, those of each watched series."""
     services.metrics.database_up.set(0)
     with suppress(Unavailable):
         _count_records(services)
         services.metrics.database_up.set(1)
-    return Response(generate_latest(services.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    pieces = chain([generate_latest(services.metrics.registry)], scrape(services, forecasts))
+    return StreamingResponse(pieces, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 def _count_records(services: Services) -> None:

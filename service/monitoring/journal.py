@@ -1,0 +1,147 @@
+"""A watch on disk: a log of samples, and a snapshot of each chunk as of some point in that log.
+
+Samples are the only change that the log carries. Any other, such as a new model or a dropped
+series, is made in memory and saved as a snapshot. So a restart and a replica that has fallen
+behind do the same thing: load the snapshots that are new to them, then apply the log.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import orjson
+
+from adesn.core import Model
+from adesn.service.monitoring import history
+from adesn.service.monitoring.fleet import CHUNK, Chunk, Entry, Fleet, span
+from adesn.service.monitoring.packing import Packed, pack
+from adesn.service.storage.database import Sql
+
+ENTRIES_A_READ = 100
+
+
+def lock(sql: Sql, fleet: Fleet) -> bool:
+    """Become the watch's one writer, and catch up. False if the watch is gone."""
+    found = sql.rows(f"SELECT seq FROM watches WHERE key = ?{sql.for_update}", (fleet.key,))
+    if found:
+        catch_up(sql, fleet, found[0][0])
+    return bool(found)
+
+
+def catch_up(sql: Sql, fleet: Fleet, head: int) -> None:
+    if head <= fleet.seq:
+        return
+    newer = "SELECT chunk FROM watch_snapshots WHERE watch = ? AND seq > ? ORDER BY chunk"
+    for (chunk,) in sql.rows(newer, (fleet.key, fleet.seq)):
+        load(sql, fleet, chunk)
+    following = "SELECT seq, data FROM watch_log WHERE watch = ? AND seq > ? ORDER BY seq LIMIT ?"
+    while entries := sql.rows(following, (fleet.key, fleet.seq, ENTRIES_A_READ)):
+        for seq, data in entries:
+            found = Packed(data)
+            keys, (slots, kinds) = found.strings("new_keys"), found["new"]
+            fleet.apply(seq, Entry(float(found["at"]), found["samples"], keys, slots, kinds))
+    fleet.seq = head
+
+
+def append(sql: Sql, fleet: Fleet, entry: Entry) -> int:
+    """Log an entry, and return its number. It is for the caller to apply, once committed."""
+    seq = fleet.seq + 1
+    data = pack(
+        at=np.array(entry.received_at),
+        samples=entry.samples,
+        new_keys=entry.new_keys,
+        new=np.array([entry.new_slots, entry.new_kinds], np.int64),
+    )
+    sql.run("INSERT INTO watch_log (watch, seq, data) VALUES (?, ?, ?)", (fleet.key, seq, data))
+    _move_head(sql, fleet, seq)
+    return seq
+
+
+def save(sql: Sql, fleet: Fleet, number: int, *, with_models: bool) -> int:
+    """Snapshot a chunk, move its new rows to the history, and trim what that makes needless."""
+    seq, chunk, slots = fleet.seq + 1, fleet.chunks[number], span(number)
+    streams = fleet.streams[slots].tolist()
+    about = [chunk.revision, chunk.recipe, list(chunk.failures.items())]
+    snapshot = pack(
+        series=fleet.series[slots],
+        keys=[key or b"" for key in fleet.keys[slots].tolist()],
+        streams=[b"" if stream is None else stream.dump() for stream in streams],
+        about=[orjson.dumps(about)],
+    )
+    _put(sql, "watch_snapshots", fleet, number, seq, snapshot)
+    if with_models:
+        models = pack_models([None if stream is None else stream.model for stream in streams])
+        _put(sql, "watch_models", fleet, number, seq, models)
+
+    if chunk.unsaved_rows:
+        rows = np.frombuffer(bytes(chunk.unsaved_rows), history.PAST)
+        history.append(sql, fleet.key, number, seq, rows)
+    latest = fleet.series["index"][fleet.used(number)]
+    history.trim(sql, fleet.key, number, latest, fleet.spec.history, fleet.spec.step_seconds)
+
+    needed = (each.first_unsaved for each in fleet.chunks if each is not chunk)
+    first = min(filter(None, needed), default=seq)
+    sql.run("DELETE FROM watch_log WHERE watch = ? AND seq < ?", (fleet.key, first))
+    _move_head(sql, fleet, seq)
+    return seq
+
+
+def load(sql: Sql, fleet: Fleet, number: int) -> None:
+    seq, snapshot = read_snapshot(sql, fleet.key, number)
+    fleet.make_room(number)
+    models = _models(sql, fleet, number)
+    states = zip(models, snapshot.strings("streams"), strict=True)
+    streams = [model.restore(state) if model and state else None for model, state in states]
+    for slot in fleet.used(number).tolist():
+        fleet.drop(slot)
+    fleet.series[span(number)] = snapshot["series"]
+    for slot, key in enumerate(snapshot.strings("keys"), number * CHUNK):
+        if key:
+            fleet.keys[slot], fleet.slots[key] = key, slot
+            fleet.streams[slot] = streams[slot % CHUNK]
+    revision, recipe, failures = orjson.loads(snapshot.strings("about")[0])
+    fleet.chunks[number] = Chunk(seq, revision, recipe, failures=dict(failures))
+
+
+def read_snapshot(sql: Sql, watch: int, chunk: int) -> tuple[int, Packed]:
+    query = "SELECT seq, data FROM watch_snapshots WHERE watch = ? AND chunk = ?"
+    [(seq, data)] = sql.rows(query, (watch, chunk))
+    return seq, Packed(data)
+
+
+def pack_models(models: Sequence[Model | None]) -> bytes:
+    """Each set of reservoir matrices is written once, with the first model that has it."""
+    owners: dict[object, int] = {}
+    likes, exports = [], []
+    for place, model in enumerate(models):
+        like = place if model is None else owners.setdefault(model.network.matrices.digest, place)
+        likes.append(like)
+        exports.append(b"" if model is None else model.export(matrices=like == place))
+    return pack(likes=np.array(likes, np.int64), exports=exports)
+
+
+def unpack_models(data: bytes) -> list[Model | None]:
+    found = Packed(data)
+    models: list[Model | None] = []
+    for like, export in zip(found["likes"].tolist(), found.strings("exports"), strict=True):
+        owner = models[like] if like < len(models) else None
+        models.append(Model.from_export(export, like=owner) if export else None)
+    return models
+
+
+def _models(sql: Sql, fleet: Fleet, number: int) -> list[Model | None]:
+    query = "SELECT data FROM watch_models WHERE watch = ? AND chunk = ? AND seq > ?"
+    if changed := sql.rows(query, (fleet.key, number, fleet.chunks[number].saved_seq)):
+        return unpack_models(changed[0][0])
+    return [None if stream is None else stream.model for stream in fleet.streams[span(number)]]
+
+
+def _put(sql: Sql, table: str, fleet: Fleet, chunk: int, seq: int, data: bytes) -> None:
+    sql.run(
+        f"INSERT INTO {table} (watch, chunk, seq, data) VALUES (?, ?, ?, ?)"
+        " ON CONFLICT (watch, chunk) DO UPDATE SET seq = excluded.seq, data = excluded.data",
+        (fleet.key, chunk, seq, data),
+    )
+
+
+def _move_head(sql: Sql, fleet: Fleet, seq: int) -> None:
+    sql.run("UPDATE watches SET seq = ? WHERE key = ?", (seq, fleet.key))

@@ -1,0 +1,1 @@
+"""Thin decoders, each of which turns a request's body into a `Batch` of samples."""

@@ -1,0 +1,161 @@
+import asyncio
+import time
+from typing import Annotated
+
+from fastapi import Path, Query, Response
+
+from adesn.core import Stream
+from adesn.service.clock import moments
+from adesn.service.errors import Conflict, Invalid
+from adesn.service.forecasts.schemas import ForecastQuery
+from adesn.service.monitoring import history, views
+from adesn.service.monitoring.alignment import Records
+from adesn.service.monitoring.fleet import CHUNK, Fleet
+from adesn.service.monitoring.schemas import (
+    SeriesForecast,
+    SeriesHistory,
+    SeriesIncident,
+    SeriesQuery,
+    Watch,
+    WatchedSeries,
+)
+from adesn.service.monitoring.spec import TARGET, WatchSpec
+from adesn.service.monitoring.store import missing
+from adesn.service.schemas import Page, Paging
+from adesn.service.services import Services
+from adesn.service.storage.database import Sql
+from adesn.service.web.replies import Json
+from adesn.service.web.routing import NameInPath, Wired, feature_router
+
+router = feature_router("watches")
+
+SeriesId = Annotated[str, Path(max_length=64, description="From the list of the watch's series.")]
+
+
+@router.post("/v1/watches", status_code=201)
+def create_watch(body: WatchSpec, response: Response, services: Wired) -> Watch:
+    """Forecast every series that matches. Each gathers history, trains and goes live by itself."""
+    services.monitor.watches.create(body)
+    response.headers["location"] = f"/v1/watches/{body.name}"
+    return get_watch(body.name, services)
+
+
+@router.get("/v1/watches")
+def list_watches(paging: Annotated[Paging, Query()], services: Wired) -> Page[Watch]:
+    return views.page(_describe(services), paging)
+
+
+@router.get("/v1/watches/{name}")
+def get_watch(name: NameInPath, services: Wired) -> Watch:
+    for watch in _describe(services, name):
+        return watch
+    raise missing(name)
+
+
+@router.put("/v1/watches/{name}")
+def put_watch(name: NameInPath, body: WatchSpec, services: Wired) -> Watch:
+    """Make or change a watch. Only a new `step_seconds`, `kind` or `query` loses its history."""
+    if body.name != name:
+        raise Invalid("name: it must be the name in the path. A watch cannot be renamed.")
+    services.monitor.watches.replace(body)
+    return get_watch(name, services)
+
+
+@router.delete("/v1/watches/{name}", status_code=204)
+def delete_watch(name: NameInPath, services: Wired) -> None:
+    """Forget a watch's series, history and models. One from the config file then starts afresh."""
+    services.monitor.watches.delete(name)
+
+
+@router.get("/v1/watches/{name}/series")
+async def list_series(
+    name: NameInPath, query: Annotated[SeriesQuery, Query()], services: Wired
+) -> Page[WatchedSeries]:
+    """Where each series stands, and what it is waiting for."""
+    return await services.monitor.look(name, lambda fleet: views.page_series(fleet, query))
+
+
+@router.get("/v1/watches/{name}/series/{series_id}")
+async def get_series(name: NameInPath, series_id: SeriesId, services: Wired) -> WatchedSeries:
+    return await services.monitor.look(
+        name, lambda fleet: views.describe_series(fleet, views.find(fleet, series_id))
+    )
+
+
+@router.get("/v1/watches/{name}/series/{series_id}/history", response_model=SeriesHistory)
+async def get_series_history(
+    name: NameInPath,
+    series_id: SeriesId,
+    services: Wired,
+    limit: Annotated[int, Query(ge=1, le=100_000, description="Steps to go back.")] = 500,
+) -> Response:
+    rows, step, _ = await _past(services, name, series_id, limit)
+    return Json(views.chart(rows, step))
+
+
+@router.get("/v1/watches/{name}/series/{series_id}/incidents")
+async def list_series_incidents(
+    name: NameInPath, series_id: SeriesId, paging: Annotated[Paging, Query()], services: Wired
+) -> Page[SeriesIncident]:
+    """The incidents within the watch's `history`, newest first."""
+    return views.page(views.incidents(*await _past(services, name, series_id, None)), paging)
+
+
+@router.get("/v1/watches/{name}/series/{series_id}/forecast", response_model=SeriesForecast)
+async def forecast_series(
+    name: NameInPath, series_id: SeriesId, query: Annotated[ForecastQuery, Query()], services: Wired
+) -> Response:
+    def copy(fleet: Fleet) -> Stream:
+        stream: Stream | None = fleet.streams[views.find(fleet, series_id)]
+        if stream is None:
+            raise Conflict("The series has no model yet. Its `waiting_for` says why.")
+        return stream.copy()
+
+    stream = await services.monitor.look(name, copy)
+    forecast = await asyncio.to_thread(stream.forecast, query.horizon)
+    crossing = None if query.threshold is None else forecast.crossing(TARGET, query.threshold)
+    bands = {"yhat": forecast.value, "lower": forecast.lower, "upper": forecast.upper}
+    return Json(
+        {
+            "time": moments(forecast.time),
+            **{part: values[:, 0].copy() for part, values in bands.items()},
+            "crossing": crossing and crossing.model_dump(mode="json"),
+        }
+    )
+
+
+def _describe(services: Services, name: str | None = None) -> list[Watch]:
+    monitor = services.monitor
+    records = [each for each in monitor.watches.records() if name in (None, each["name"])]
+
+    def describe() -> list[Watch]:
+        fleets, tallies = monitor.fleets, monitor.ingestion.tallies
+        return [
+            views.describe_watch(fleets.by_key[key], record, tallies[key], fleets.damaged.get(key))
+            for record in records
+            if (key := record["key"]) in fleets.by_key
+        ]
+
+    return monitor.call(describe).result()
+
+
+async def _past(
+    services: Services, name: str, series_id: str, steps: int | None
+) -> tuple[Records, float, bool]:
+    """A series' latest rows, its step, and whether it is silent."""
+
+    def locate(fleet: Fleet) -> tuple[Fleet, int, Records, bytes, bool]:
+        slot = views.find(fleet, series_id)
+        unsaved = bytes(fleet.chunks[slot // CHUNK].unsaved_rows)
+        silent = bool(fleet.silent(time.time())[slot])
+        return fleet, slot // CHUNK, fleet.series[slot].copy(), unsaved, silent
+
+    fleet, chunk, one, unsaved, silent = await services.monitor.look(name, locate)
+    serial, back = int(one["serial"]), min(steps or fleet.spec.history, fleet.spec.history)
+
+    def read() -> Records:
+        since = {serial: int(one["index"]) - back + 1}
+        with services.database.read() as connection:
+            return history.read(Sql.within(connection), fleet.key, chunk, since, unsaved)[serial]
+
+    return await asyncio.to_thread(read), fleet.spec.step_seconds, silent

@@ -1,0 +1,224 @@
+"""The upkeep of fleets: snapshots, dropping series, ordering trainings and taking in their results.
+
+Every replica plans it from its own memory. A chore checks again under the watch's lock, so what
+one replica has done another skips.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import sqlalchemy as sa
+from numpy.typing import NDArray
+
+from adesn.service.jobs.schemas import UNFINISHED
+from adesn.service.jobs.tables import jobs, workers
+from adesn.service.monitoring import changes, journal
+from adesn.service.monitoring.alignment import Records
+from adesn.service.monitoring.fleet import CHUNK, Fleet, span
+from adesn.service.monitoring.fleets import Fleets
+from adesn.service.monitoring.packing import Packed
+from adesn.service.monitoring.spec import WatchSpec
+from adesn.service.monitoring.store import report
+from adesn.service.monitoring.tables import trainings
+from adesn.service.settings import Settings
+from adesn.service.storage.database import Database, Sql
+from adesn.service.storage.tables import new_id
+
+JOB_KIND = "watch"
+# These bound the log, and so the time that a restart takes.
+UNSAVED_SAMPLES_A_SERIES = 64
+UNSAVED_SECONDS = 900
+# Enough to keep a worker busy, and few enough that a user's job is never far back in the queue.
+JOBS_A_WORKER = 2
+FAILED_JOB_PAUSE_SECONDS = 300
+# After an outage of ADESN's own, senders get this long to show that their series still exist.
+GRACE_SECONDS = 600
+SLICE_SECONDS = 0.05
+
+
+def wants_training(series: Records, spec: WatchSpec, backfills: bool, now: float) -> Records:
+    """Which series want a backfill, a first model or a challenger."""
+    fresh = series["rows"] - series["tried_rows"]
+    wanted = (fresh >= spec.min_history) & (series["version"] == 0)
+    if backfills:
+        wanted |= ~series["backfilled"] & (series["samples"] > 0)
+    if spec.retrain_seconds is not None:
+        # A young model has seen little, so it is challenged whenever its history has doubled.
+        doubled = (fresh >= series["tried_rows"]) & (series["tried_rows"] < spec.history)
+        scheduled = series["tried_at"] < now - spec.retrain_seconds
+        wanted |= (fresh >= spec.min_history) & (doubled | scheduled | series["drifting"])
+    due: Records = wanted & (series["retry_at"] <= now)
+    return due
+
+
+class Tending:
+    def __init__(self, database: Database, fleets: Fleets, settings: Settings) -> None:
+        self._database = database
+        self._fleets = fleets
+        self._backfills = settings.prometheus_url is not None
+        self._worker_timeout = settings.worker_timeout_seconds
+        self._chores: deque[Callable[[], None]] = deque()
+        self._up_since = time.time()
+
+    def work(self) -> bool:
+        """Do a slice of the upkeep. Return whether more is waiting."""
+        try:
+            self._fleets.refresh()
+            if not self._chores and self._fleets.by_key:
+                self._plan()
+            deadline = time.monotonic() + SLICE_SECONDS
+            while self._chores and time.monotonic() < deadline:
+                self._chores.popleft()()
+        except Exception:
+            self._chores.clear()
+            self._up_since = time.time()
+            raise
+        return bool(self._chores)
+
+    def _plan(self) -> None:
+        fleets, now = self._fleets.sound(), time.time()
+        alive = sa.select(sa.func.count()).where(workers.c.seen_at > now - self._worker_timeout)
+        with self._database.read() as connection:
+            orders = connection.execute(_orders()).all()
+            room = JOBS_A_WORKER * max(connection.execute(alive).scalar_one(), 1)
+        room -= sum(order.state in UNFINISHED for order in orders)
+        busy = {(order.watch, order.chunk) for order in orders}
+        wanted = sorted(each for fleet in fleets for each in self._wanted(fleet, now))
+        chosen = [(key, chunk) for *_, key, chunk in wanted if (key, chunk) not in busy]
+        self._chores += [partial(self._order, *each) for each in chosen[: max(room, 0)]]
+        for order in orders:
+            if order.state not in UNFINISHED:
+                self._chores.append(partial(self._collect, order.watch, order.chunk))
+        for fleet in fleets:
+            self._chores += [partial(self._save, fleet.key, n) for n in self._untidy(fleet)]
+
+    def _wanted(self, fleet: Fleet, now: float) -> Iterator[tuple[bool, int, int, int]]:
+        """Chunks that want training, to be sorted: first models first, then small watches."""
+        due = wants_training(fleet.series, fleet.spec, self._backfills, now)
+        if due.any():
+            first = _by_chunk(due & (fleet.series["version"] == 0))
+            for chunk in np.flatnonzero(_by_chunk(due)).tolist():
+                yield not first[chunk], len(fleet.slots), fleet.key, chunk
+
+    def _untidy(self, fleet: Fleet, numbers: range | None = None) -> list[int]:
+        """Chunks that are due a snapshot, those with the most unsaved first."""
+        numbers = numbers or range(len(fleet.chunks))
+        series = fleet.series[numbers.start * CHUNK : numbers.stop * CHUNK]
+        used = series["serial"] > 0
+        gone = used & (series["seen_at"] < self._drop_before(fleet))
+        changed = _by_chunk(gone | changes.mistaken_for_counters(series)).tolist()
+        counts = used.reshape(-1, CHUNK).sum(axis=1).tolist()
+        old = time.monotonic() - UNSAVED_SECONDS
+        due = []
+        for number, count, change in zip(numbers, counts, changed, strict=True):
+            chunk = fleet.chunks[number]
+            full = chunk.unsaved_samples > UNSAVED_SAMPLES_A_SERIES * count
+            stale = chunk.first_unsaved and chunk.unsaved_since < old
+            if change or full or stale or (count and chunk.revision != fleet.revision):
+                due.append(number)
+        return sorted(due, key=lambda number: -fleet.chunks[number].unsaved_samples)
+
+    def _drop_before(self, fleet: Fleet) -> float:
+        now, after = time.time(), fleet.spec.drop_after
+        return now - after if now - self._up_since > min(after, GRACE_SECONDS) else 0
+
+    def _save(self, key: int, number: int) -> None:
+        with self._locked(key, number) as turn:
+            if turn and self._untidy(turn.fleet, range(number, number + 1)):
+                turn.snapshot(self._drop_before(turn.fleet))
+
+    def _order(self, key: int, number: int) -> None:
+        with self._locked(key, number) as turn:
+            if not turn or turn.connection.execute(_orders().where(*_of(key, number))).first():
+                return
+            fleet, now = turn.fleet, time.time()
+            due = wants_training(fleet.series[span(number)], fleet.spec, self._backfills, now)
+            if due.any():
+                turn.snapshot(self._drop_before(fleet))
+                job, slots = new_id("job"), (np.flatnonzero(due) + number * CHUNK).tolist()
+                about = {"id": job, "kind": JOB_KIND, "request": {}, "created_at": now}
+                turn.connection.execute(
+                    jobs.insert().values(state="queued", progress=0, attempts=0, **about)
+                )
+                turn.connection.execute(
+                    trainings.insert().values(watch=key, chunk=number, job=job, slots=slots)
+                )
+
+    def _collect(self, key: int, number: int) -> None:
+        ended = _orders().add_columns(trainings.c.slots, trainings.c.result, jobs.c.error)
+        with self._locked(key, number) as turn:
+            order = turn and turn.connection.execute(ended.where(*_of(key, number))).first()
+            if not turn or not order or order.state in UNFINISHED:
+                return
+            fleet, connection, problem = turn.fleet, turn.connection, None
+            turn.changed = True
+            if order.result is None:
+                problem = f"Job {order.job} did not finish. {order.error or 'It was cancelled.'}"
+                fleet.series["retry_at"][order.slots] = time.time() + FAILED_JOB_PAUSE_SECONDS
+            else:
+                changes.fit_to_spec(fleet, number)
+                changes.install(Sql.within(connection), fleet, number, Packed(order.result))
+                # A fleet's thousands of jobs would bury those that people made.
+                connection.execute(jobs.delete().where(jobs.c.id == order.job))
+            report(connection, key, "training", problem)
+            connection.execute(trainings.delete().where(*_of(key, number)))
+            turn.snapshot(self._drop_before(fleet), with_models=True)
+
+    @contextmanager
+    def _locked(self, key: int, number: int) -> Iterator["_Turn | None"]:
+        fleet, turn = self._fleets.by_key.get(key), None
+        if fleet is None or key in self._fleets.damaged:
+            yield None
+            return
+        try:
+            with self._database.write() as connection:
+                if journal.lock(Sql.within(connection), fleet):
+                    turn = _Turn(connection, fleet, number)
+                yield turn
+        except BaseException:
+            if turn and turn.changed:
+                self._fleets.forget(fleet)
+            raise
+        if turn and turn.seq:
+            fleet.chunks[number].mark_saved(turn.seq)
+            fleet.seq = turn.seq
+
+
+class _Turn:
+    """One chunk, while this process holds its watch's lock."""
+
+    def __init__(self, connection: sa.Connection, fleet: Fleet, number: int) -> None:
+        self.connection = connection
+        self.fleet = fleet
+        self._number = number
+        self.seq = 0
+        # Whether memory is ahead of the database, and so worthless unless the commit succeeds.
+        self.changed = False
+
+    def snapshot(self, drop_before: float, with_models: bool = False) -> None:
+        fleet, number = self.fleet, self._number
+        serials = fleet.series["serial"][span(number)]
+        before, edited = serials.copy(), fleet.chunks[number].revision != fleet.revision
+        changed, self.changed = self.changed, True
+        with_models |= changes.fit_to_spec(fleet, number)
+        changes.review(fleet, number, drop_before)
+        self.changed = changed or edited or bool((serials != before).any())
+        self.seq = journal.save(Sql.within(self.connection), fleet, number, with_models=with_models)
+
+
+def _orders() -> sa.Select[*tuple[int, int, str, str | None]]:
+    """Trainings that were ordered. The state is None if the job has been deleted."""
+    columns = (trainings.c.watch, trainings.c.chunk, trainings.c.job, jobs.c.state)
+    return sa.select(*columns).outerjoin(jobs, jobs.c.id == trainings.c.job)
+
+
+def _of(key: int, chunk: int) -> tuple[sa.ColumnElement[bool], ...]:
+    return trainings.c.watch == key, trainings.c.chunk == chunk
+
+
+def _by_chunk(flags: Records) -> NDArray[np.bool_]:
+    return np.asarray(flags.reshape(-1, CHUNK).any(axis=1))
