@@ -12,7 +12,12 @@ __all__ = ["ReadOptions", "Table", "read_table"]
 def read_table(path: Path, options: ReadOptions, limits: Limits) -> Table:
     """Read a file of any supported format, or raise `Invalid` or `TooLarge`. Blocks."""
     # Imported here so that a server that receives no file never loads Arrow's kernels.
+    import pyarrow as pa
+
     from adesn.service.datasets.reading.assemble import assemble
     from adesn.service.datasets.reading.formats import read_grid
 
-    return assemble(read_grid(path, options, limits), options, limits)
+    try:
+        return assemble(read_grid(path, options, limits), options, limits)
+    finally:
+        pa.default_memory_pool().release_unused()

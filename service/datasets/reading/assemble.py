@@ -176,9 +176,10 @@ def _read_values(
     unused = iter(unique_names(names) if labels else names)
     problems = []
     for column in numeric:
+        pa.default_memory_pool().release_unused()
         cells: Cells = grid.columns.pop(column)  # so that its text is freed once it is read
         if len(series) > 1:
-            cells = pa.chunked_array([cells]).combine_chunks()
+            cells = cells.combine_chunks()  # or every `take` would
         for each, name in zip(series, unused, strict=False):
             # One series is parsed in file order, which spares a copy of its text.
             rows = each.source if len(series) > 1 else slice(None)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
-from adesn.service.datasets.reading.dialect import ONE_COLUMN, SQUEEZE, find_delimiter, split_rows
+from adesn.service.datasets.reading.dialect import ONE_COLUMN, find_delimiter, split_rows, squeeze
 from adesn.service.datasets.reading.grid import (
     Cells,
     Grid,
@@ -24,7 +24,7 @@ from adesn.service.datasets.reading.grid import (
 )
 from adesn.service.datasets.reading.layout import Layout, Row, find_layout, is_comment
 from adesn.service.datasets.reading.options import DELIMITERS, ReadOptions
-from adesn.service.datasets.reading.source import as_string, count_bytes
+from adesn.service.datasets.reading.source import as_string, count_bytes, gather, line_blocks
 from adesn.service.datasets.reading.spelling import is_time, kind
 from adesn.service.errors import Invalid, TooLarge
 from adesn.service.limits import Limits
@@ -38,11 +38,6 @@ def read_delimited(data: pa.Buffer, options: ReadOptions, limits: Limits) -> Gri
     head = _head(data)
     given = options.delimiter
     delimiter = DELIMITERS.get(given, given) if given else find_delimiter(head)
-    if delimiter == " ":
-        text = as_string(data)
-        for pattern, replacement in SQUEEZE:
-            text = pc.replace_substring_regex(text, pattern, replacement)
-        data = text[0].as_buffer()
     rows = split_rows(head, delimiter)
     check_size(0, max(map(len, rows), default=0) - 1, limits)  # less a trailing delimiter
     layout = find_layout(rows, options.header)
@@ -51,6 +46,8 @@ def read_delimited(data: pa.Buffer, options: ReadOptions, limits: Limits) -> Gri
 
     lines = count_bytes(data, b"\n" if "\n" in head else b"\r")
     check_size(lines - layout.first - 1, layout.width - 1, limits)  # roughly, before the work
+    if delimiter == " ":
+        data = gather(map(squeeze, line_blocks(data)), limits)
     start = _offset(data, delimiter, layout.first)
     grid = _read_body(data[start:], delimiter, layout)
     if len(grid.rows) + layout.first < lines:
@@ -93,12 +90,13 @@ def _read_body(data: pa.Buffer, delimiter: str, layout: Layout) -> Grid:
         data = pc.replace_substring(as_string(data), f'{delimiter} "', f'{delimiter}"')[
             0
         ].as_buffer()
+    block = max(2**20, 2**14 * layout.width)  # enough rows to be worth a call for each column
     keys = [str(i) for i in range(layout.width)]
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(data),
             # One thread, which leaves the other cores to serving, and makes row numbers known.
-            arrow_csv.ReadOptions(use_threads=False, column_names=keys),
+            arrow_csv.ReadOptions(use_threads=False, column_names=keys, block_size=block),
             arrow_csv.ParseOptions(
                 delimiter=delimiter,
                 newlines_in_values=True,

@@ -4,19 +4,27 @@ import csv
 import io
 import re
 
-from adesn.service.datasets.reading.layout import Row, body
+import numpy as np
+
+from adesn.service.datasets.reading.layout import Row, is_comment
 from adesn.service.datasets.reading.spelling import kind
 from adesn.service.errors import Invalid
 
 ONE_COLUMN = "\x1f"  # a delimiter that no file holds
-# Applied in turn, these leave one space between the cells of an aligned table.
-SQUEEZE = ((r"[ \t]+", " "), (r"(?m)^ | $", ""), (r" ?\r ?", "\r"), (r"(:\d\d) ([AP]M)", r"\1\2"))
+
+
+def squeeze(lines: bytes) -> bytes:
+    """Leave one space between the cells of an aligned table, and none at the ends of a line."""
+    codes = np.frombuffer(b"\n" + lines.replace(b"\t", b" ") + b"\n", np.uint8)
+    codes = codes[np.append((codes[:-1] != 32) | (codes[1:] > 32), True)]  # a run's last space
+    codes = codes[1:-1][(codes[1:-1] != 32) | (codes[:-2] > 32)]  # unless it starts a line
+    lines = codes.tobytes()
+    return re.sub(rb"(?<=:\d\d) (?=[AP]M)", b"", lines) if b"M" in lines else lines
 
 
 def split_rows(text: str, delimiter: str) -> list[Row]:
     if delimiter == " ":
-        for pattern, replacement in SQUEEZE:
-            text = re.sub(pattern, replacement, text)
+        text = squeeze(text.encode()).decode()
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     try:
         return [[cell.strip() for cell in row] for row in reader]
@@ -41,16 +49,16 @@ def _text_share(head: str, delimiter: str) -> float | None:
     if delimiter not in head:
         return None
     try:
-        rows = body(split_rows(head, delimiter))
+        rows = [row for row in split_rows(head, delimiter) if any(row) and not is_comment(row)]
     except Invalid:
         return None
-    split = text = 0
+    rows, split, text = rows[len(rows) // 2 :][-40:], 0, 0
     for row in rows:
         kinds = [kind(cell) for cell in row[:50]]
         split += len(row) > 1 and bool(set(kinds) - {"text", "missing"})
         text += sum(len(cell) + 1 for cell, each in zip(row, kinds, strict=False) if each == "text")
     total = sum(len(cell) + 1 for row in rows for cell in row[:50])
-    return text / total if split > len(rows) / 2 else None
+    return text / total if split > len(rows) / 3 else None
 
 
 def _is_one_column(head: str) -> bool:

@@ -18,7 +18,7 @@ from adesn.service.datasets.reading.grid import (
     unique_names,
 )
 from adesn.service.datasets.reading.shapes import Columns, find_tables
-from adesn.service.datasets.reading.source import BLOCK, blocks, count_bytes
+from adesn.service.datasets.reading.source import BLOCK, count_bytes, line_blocks
 from adesn.service.errors import Invalid, TooLarge
 from adesn.service.limits import Limits
 
@@ -29,7 +29,9 @@ def read_json(data: pa.Buffer, limits: Limits) -> Grid:
     notes: list[str] = []
     literal = False
     if re.match(rb"\s*[\[{][^\r\n]*[\]}][ \t]*[\r\n]\s*[\[{]", bytes(data[:BLOCK])):
-        check_size(count_bytes(data, b"\n") - 1, 1, limits)
+        # Roughly, before the work: a comma stands between any two cells of a line.
+        lines = count_bytes(data, b"\n") - 1
+        check_size(lines, 1, limits, cells=lines + count_bytes(data, b","))
         tables = _from_lines(data, notes, limits)
     else:
         document = _parse_document(data, limits)
@@ -72,16 +74,11 @@ def _check_nesting(text: bytes, limits: Limits) -> None:
 
 
 def _from_lines(data: pa.Buffer, notes: list[str], limits: Limits) -> Iterator[Columns]:
-    number, unfinished, remaining = 0, b"", len(data)
-    for block in blocks(data):
-        remaining -= len(block)
-        lines = (unfinished + block).splitlines(keepends=True)
-        unfinished = lines.pop() if remaining else b""
-        if len(unfinished) > 16 * BLOCK:
-            raise TooLarge(f"Line {number + 1} is longer than {16 * BLOCK:,} bytes.")
-        _check_nesting(b"".join(lines), limits)
+    number = 0
+    for block in line_blocks(data):
+        _check_nesting(block, limits)
         records = []
-        for line in lines:
+        for line in block.splitlines(keepends=True):
             number += 1
             try:
                 records += [from_json(line)] if line.strip() else []

@@ -78,8 +78,8 @@ def unique_names(names: Iterable[str]) -> list[str]:
     return list(result)
 
 
-def check_size(rows: int, columns: int, limits: Limits) -> None:
-    for what, count in ("columns", columns), ("rows", rows), ("cells", rows * columns):
+def check_size(rows: int, columns: int, limits: Limits, cells: int = 0) -> None:
+    for what, count in ("columns", columns), ("rows", rows), ("cells", cells or rows * columns):
         if count > (limit := getattr(limits, what)):
             raise TooLarge(f"The file has more than {limit:,} {what}. Upload a part of it.")
 
@@ -100,11 +100,11 @@ def chunks(cells: Cells) -> list[Cells]:
 
 
 def sample(cells: Cells) -> list[str]:
-    """Up to 200 filled cells as text, from all over a column."""
+    """About a hundred filled cells as text, from all over a column."""
     if cells.null_count > len(cells) // 2:
         cells = cells.drop_null()
-    starts = range(0, len(cells), max(25, len(cells) // 8 + 1))
-    picked = (cell for start in starts for cell in cells[start : start + 25].to_pylist())
+    starts = range(0, len(cells), max(12, len(cells) // 8 + 1))
+    picked = (cell for start in starts for cell in cells[start : start + 12].to_pylist())
     return [text for cell in picked if cell is not None and (text := str(cell)[:200].strip())]
 
 

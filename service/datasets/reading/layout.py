@@ -24,7 +24,7 @@ def is_comment(row: Row) -> bool:
     return bool(row) and row[0].startswith(("#", "//", "```")) and kind(row[0]) != "missing"
 
 
-def body(rows: list[Row]) -> list[Row]:
+def _body(rows: list[Row]) -> list[Row]:
     """Rows that are most likely data: the later half of those that hold any."""
     filled = [row for row in rows if any(row) and not is_comment(row)]
     data = [row for row in filled if any(kind(c) not in ("text", "missing") for c in row[:20])]
@@ -33,7 +33,7 @@ def body(rows: list[Row]) -> list[Row]:
 
 
 def find_layout(rows: list[Row], header: bool | None) -> Layout:
-    typical = body(rows)
+    typical = _body(rows)
     if not typical:
         raise Invalid("The file has no rows of data.")
     widths = Counter(map(len, typical))

@@ -218,11 +218,8 @@ def _without(cells: Cells, marks: list[str]) -> Cells:
 
 
 def _proven_mark(texts: list[str]) -> str | None:
-    counts = {
-        mark: sum(1 for text in texts if OTHER_MARK[mark] in text or mark in text if test(text))
-        for mark in PROOF
-        for test in [re.compile(PROOF[mark]).match]
-    }
+    texts = [text for text in texts if "." in text or "," in text][:40]
+    counts = {mark: sum(map(bool, map(re.compile(PROOF[mark]).match, texts))) for mark in PROOF}
     return max(counts, key=counts.__getitem__) if any(counts.values()) else None
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from adesn.service.datasets.reading.grid import Cells, check_expanded, listed
-from adesn.service.errors import Invalid
+from adesn.service.errors import Invalid, TooLarge
 from adesn.service.limits import Limits
 
 BLOCK = 2**20
@@ -22,6 +22,20 @@ BLOCK = 2**20
 def blocks(data: pa.Buffer) -> Iterator[bytes]:
     """Working a block at a time bounds memory, and lets other threads take the GIL."""
     return (bytes(data[start : start + BLOCK]) for start in range(0, len(data), BLOCK))
+
+
+def line_blocks(data: pa.Buffer) -> Iterator[bytes]:
+    """Blocks that end where lines do."""
+    unfinished = b""
+    for block in blocks(data):
+        end = block.rfind(b"\n") + 1 or block.rfind(b"\r") + 1
+        if end:
+            yield unfinished + block[:end]
+            unfinished = b""
+        unfinished += block[end:]
+        if len(unfinished) > 16 * BLOCK:
+            raise TooLarge(f"A line is longer than {16 * BLOCK:,} bytes.")
+    yield unfinished
 
 
 def count_bytes(data: pa.Buffer, wanted: bytes) -> int:
@@ -36,7 +50,7 @@ def as_string(data: pa.Buffer) -> Cells:
     return pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, data])
 
 
-def _gather(parts: Iterable[bytes], limits: Limits) -> pa.Buffer:
+def gather(parts: Iterable[bytes], limits: Limits) -> pa.Buffer:
     result = bytearray()
     for part in parts:
         check_expanded(len(result) + len(part), limits)
@@ -46,7 +60,7 @@ def _gather(parts: Iterable[bytes], limits: Limits) -> pa.Buffer:
 
 def _drain(stream: IO[bytes] | gzip.GzipFile, limits: Limits) -> pa.Buffer:
     with stream:
-        return _gather(iter(partial(stream.read, BLOCK), b""), limits)
+        return gather(iter(partial(stream.read, BLOCK), b""), limits)
 
 
 def unpack(data: pa.Buffer, limits: Limits) -> pa.Buffer:
@@ -78,7 +92,7 @@ def to_utf8(data: pa.Buffer, encoding: str | None, limits: Limits) -> tuple[pa.B
     if not encoding.startswith("utf-8"):
         try:
             text = codecs.iterdecode(blocks(data), encoding, "replace")
-            data = _gather(map(str.encode, text), limits)
+            data = gather(map(str.encode, text), limits)
         except ValueError:
             raise Invalid(f"The file is not {encoding} text. Set the option `encoding`.") from None
     return data[3:] if bytes(data[:3]) == codecs.BOM_UTF8 else data, notes

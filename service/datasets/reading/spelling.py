@@ -56,7 +56,7 @@ _DAY = (
     r"|[12]\d{3}(?:[-/m]\d\d?|[- ]?q[1-4]|-?w\d\d)|(?:q[1-4][- ]|\d\d?/)[12]\d{3}|\d{8}(?=[t _-]\d)"
     rf"|\d{{1,4}}(?:st|nd|rd|th)?[-/. ]*{_MONTH}[-/, ]*\d{{1,4}}"
     rf"|{_MONTH}[-/ ]+\d{{1,4}}(?:st|nd|rd|th)?(?:[-/, ]+\d{{2,4}})?|\d{{4}}[- ]{_MONTH}"
-    r")\.?"
+    r")[.,]?"
 )
 _DATE = re.compile(_DAY + r"(?:$|[t ,_:@-]+\d\d?(?:[:.]?\d\d[\d:.,]*)?(?:$| ?[-+a-z][^,;\t|]*$))")
 BARE_DATE = re.compile(_DAY + r"|\d{6}|\d{8}")
@@ -68,15 +68,16 @@ Kind = Literal["missing", "number", "date", "clock", "text"]
 
 
 def kind(cell: str) -> Kind:
+    if cell.isascii() and cell.removeprefix("-").replace(".", "", 1).isdigit():
+        return "number"
     text = unicodedata.normalize("NFKC", cell[:200]).strip().replace("\u2019", "'")
     lower = text.lower()
     if lower in MISSING:
         return "missing"
-    if not text.replace(".", "", 1).isdigit():
-        if _CLOCK.fullmatch(text) and (":" in text or _DOTTED_CLOCK.fullmatch(text)):
-            return "clock"
-        if _DATE.match(lower):
-            return "date"
+    if _CLOCK.fullmatch(text) and (":" in text or _DOTTED_CLOCK.fullmatch(text)):
+        return "clock"
+    if _DATE.match(lower):
+        return "date"
     return "number" if _NUMBER.match(text) or lower.lstrip("+-") in ("inf", "infinity") else "text"
 
 
