@@ -1,18 +1,19 @@
 import asyncio
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
 
 from adesn.core import Model
 from adesn.service.datasets.store import require_columns
+from adesn.service.datasets.upload import received
 from adesn.service.errors import Conflict, TooLarge
 from adesn.service.jobs.routes import accepted
 from adesn.service.jobs.schemas import Job
 from adesn.service.models.schemas import ModelInfo, ModelRequest, Promotion, TrainRequest, Version
 from adesn.service.schemas import Page, Paging
 from adesn.service.services import Services
-from adesn.service.web.bodies import read_body
 from adesn.service.web.routing import NameInPath, NumberInPath, Wired, feature_router, file_body
 
 router = feature_router("models")
@@ -122,15 +123,14 @@ async def import_version(
     name: NameInPath, request: Request, response: Response, services: Wired
 ) -> Version:
     """Add a version that was trained elsewhere. The model is created if it does not exist."""
-    limit = services.limits.upload_bytes
-    content = await read_body(request.receive, dict(request.headers.raw), limit)
-    version = await asyncio.to_thread(_import, name, content, services)
+    async with received(request, services.limits.upload_bytes) as (path, _), services.reading_slots:
+        version = await asyncio.to_thread(_import, name, path, services)
     response.headers["location"] = f"/v1/models/{name}/versions/{version.version}"
     return version
 
 
-def _import(name: str, content: bytes, services: Services) -> Version:
-    model = Model.from_export(content)
+def _import(name: str, path: Path, services: Services) -> Version:
+    model = Model.from_export(path.read_bytes())
     with suppress(Conflict):
         services.models.create(name, model.spec)
     with services.models.adding_version(name, model, datasets=[]) as (_, number):
