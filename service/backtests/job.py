@@ -7,6 +7,7 @@ from adesn.service.datasets.schemas import Dataset
 from adesn.service.datasets.store import describe_columns
 from adesn.service.jobs.run import Run
 from adesn.service.services import Services
+from adesn.service.storage.tables import new_id
 
 
 def replay(services: Services, run: Run) -> None:
@@ -19,7 +20,7 @@ def replay(services: Services, run: Run) -> None:
 
     rows = outcome.series
     dataset = Dataset(
-        id=run.id.replace("job", "ds"),
+        id=new_id("ds"),
         name=f"Backtest of {run.model}, version {run.version}",
         created_at=datetime.now(UTC),
         rows=len(rows.values["alert"]),

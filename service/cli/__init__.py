@@ -18,6 +18,7 @@ def main() -> None:
     commands: dict[str, Callable[..., None]] = {
         "serve": processes.serve,
         "worker": processes.worker,
+        "backup": processes.backup,
         "demo": demo.demo,
         "train": training.train,
         "stream": streaming.stream,

@@ -49,6 +49,19 @@ def worker(data_dir: DataDir = None, config: Config = None) -> None:
         work(load_settings(config, data_dir=data_dir))
 
 
+def backup(target: Path, data_dir: DataDir = None, config: Config = None) -> None:
+    """Copy a SQLite deployment, running or not, into a new data folder."""
+    from adesn.service.settings import load_settings
+    from adesn.service.storage.backup import back_up
+
+    with _explained():
+        missing = back_up(load_settings(config, data_dir=data_dir), target)
+    if missing:
+        raise Failure(
+            f"The backup was made, but these files were lost before: {', '.join(missing)}"
+        )
+
+
 @contextmanager
 def _explained() -> Iterator[None]:
     try:

@@ -119,6 +119,8 @@ def between(sql: Sql, key: int, layout: Layout, first: int, last: int) -> Rows:
     )
     if not blocks or blocks[-1][0] < last:
         blocks += sql.rows("SELECT seq, tail FROM sessions WHERE key = ?", (key,))
+    if any(len(data) % (8 * layout.width) for _, data in blocks):
+        raise Damaged("The session's log is damaged. Reset it, or restore a backup.")
     rows = np.frombuffer(b"".join(data for _, data in blocks), "<f8").reshape(-1, layout.width)
     before = blocks[-1][0] - len(rows) if blocks else 0
     return rows[max(first - before - 1, 0) : max(last - before, 0)]

@@ -3,15 +3,53 @@
 import gzip
 import io
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 from starlette.types import Message, Receive
 
-from adesn.service.errors import Invalid, Malformed, TooLarge, Unsupported, explain
+from adesn.service.errors import Invalid, Malformed, TooLarge, Unavailable, Unsupported, explain
 
 Body = TypeVar("Body", bound=BaseModel)
+
+# Parsed, a JSON value takes about 80 bytes however short its text.
+# A name or string counts as three.
+MOST_VALUES = 1_000_000
+# Bodies of fewer than 100,000 bytes are too common to count, and too small to matter.
+_SHORT_LENGTH_DIGITS = 5
+
+
+class BodyBudget:
+    """Bounds the bytes of long bodies that all requests together hold in memory."""
+
+    def __init__(self, most: int) -> None:
+        self._left = most
+
+    @staticmethod
+    def concerns(headers: Mapping[bytes, bytes]) -> bool:
+        length = headers.get(b"content-length", b"")
+        return len(length) > _SHORT_LENGTH_DIGITS or b"transfer-encoding" in headers
+
+    @contextmanager
+    def charging(self, receive: Receive) -> Iterator[Receive]:
+        spent = 0
+
+        async def charged() -> Message:
+            nonlocal spent
+            message = await receive()
+            size = len(message.get("body", b""))
+            if size > self._left:
+                raise Unavailable("The server is overloaded. Try again shortly.")
+            spent += size
+            self._left -= size
+            return message
+
+        try:
+            yield charged
+        finally:
+            self._left += spent
 
 
 def bounded(receive: Receive, headers: Mapping[bytes, bytes], limit: int) -> Receive:
@@ -56,12 +94,19 @@ async def read_body(receive: Receive, headers: Mapping[bytes, bytes], limit: int
 
 
 def parse(schema: type[Body], body: bytes | str) -> Body:
+    if len(body) > MOST_VALUES and _count_values(body) > MOST_VALUES:
+        raise TooLarge(f"The body has more than {MOST_VALUES:,} values. Send less at a time.")
     try:
         return schema.model_validate_json(body)
     except ValidationError as error:
         if error.error_count() > 10_000:
             raise Invalid(f"The body has {error.error_count()} unknown or bad fields.") from None
         raise explain(error.errors(include_input=False, include_url=False)) from None
+
+
+def _count_values(body: bytes | str) -> int:
+    text = body.encode() if isinstance(body, str) else body
+    return len(text) - len(text.translate(None, b',[{"'))
 
 
 def _gunzip(body: bytes, limit: int) -> bytes:

@@ -4,6 +4,7 @@ import itertools
 import re
 import secrets
 import time
+import traceback
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, get_type_hints
 
@@ -16,7 +17,7 @@ from starlette.types import Message, Receive, Scope, Send
 from adesn.service.schemas import NAME
 from adesn.service.services import Services
 from adesn.service.web.access import Access
-from adesn.service.web.bodies import parse, read_body
+from adesn.service.web.bodies import BodyBudget, parse, read_body
 from adesn.service.web.replies import as_service_error, problem_response
 
 log = structlog.get_logger(__name__)
@@ -24,6 +25,8 @@ log = structlog.get_logger(__name__)
 _SAFE_REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
 # Called so often that a line for each success would cost more than the request and bury the rest.
 _QUIET = re.compile(r"/(healthz|readyz|metrics|api/.*|otlp/.*)")
+# Their bodies go to disk as they arrive.
+_UPLOADS = re.compile(r"/v1/(datasets|models/[^/]+/versions)")
 
 
 class FastLane:
@@ -48,6 +51,7 @@ class Gate:
         self._services = services
         self._access = Access(services.settings)
         self._lanes = [FastLane(route) for route in fast_routes]
+        self._budget = BodyBudget(8 * services.limits.body_bytes)
         self._id_prefix = secrets.token_hex(4).encode()
         self._counter = itertools.count(1)
 
@@ -55,9 +59,18 @@ class Gate:
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
             return
+        headers = dict(scope["headers"])
+        if BodyBudget.concerns(headers) and not _UPLOADS.fullmatch(scope["path"]):
+            with self._budget.charging(receive) as charged:
+                await self._serve(scope, headers, charged, send)
+        else:
+            await self._serve(scope, headers, receive, send)
+
+    async def _serve(
+        self, scope: Scope, headers: Mapping[bytes, bytes], receive: Receive, send: Send
+    ) -> None:
         began = time.perf_counter()
         method, path = scope.get("method", "WEBSOCKET"), scope["path"]
-        headers = dict(scope["headers"])
         request_id = self._request_id(headers)
         status = 0
 
@@ -86,6 +99,7 @@ class Gate:
             with structlog.contextvars.bound_contextvars(request_id=request_id.decode()):
                 problem = as_service_error(error)
             detail = problem.detail
+            _release_frames(error)
             if not status:
                 await problem_response(problem)(scope, receive, stamped)
 
@@ -113,3 +127,10 @@ class Gate:
         if given and _SAFE_REQUEST_ID.fullmatch(given):
             return given
         return b"%s-%x" % (self._id_prefix, next(self._counter))
+
+
+def _release_frames(error: BaseException | None) -> None:
+    """An error's frames can hold a whole upload, in a cycle that is collected only much later."""
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
