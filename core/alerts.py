@@ -1,43 +1,207 @@
-"""The anomaly score, and the rare signal that is worth waking someone."""
+"""The anomaly score, and the rare signal that is worth waking someone.
+
+An incident opens when a gauge trips. It lasts while the series stays away from where it was
+expected before the incident, and ends when the series comes back or the change has become normal.
+"""
 
 import math
 
-from adesn.core.jit import Floats, Record, compiled
+import numpy as np
 
+from adesn.core import gauges, signals
+from adesn.core.gauges import COUNT, GAUGE, JUMP, QUIET, SEASONAL, SURPRISE
+from adesn.core.jit import (
+    Floats,
+    Record,
+    address_of,
+    clip,
+    compiled,
+    float_fields,
+    inlined,
+    record,
+)
+from adesn.core.signals import SIGNALS, gauge_of
+
+# The codes are stored: add to the end only.
 REASONS: tuple[str | None, ...] = (
     None,
     "The value is outside the valid range.",
-    "The value is further from its forecast than any before it.",
+    "The value is far above its forecast.",
+    "The value is far below its forecast.",
+    "The value is at a new high.",
+    "The value is at a new low.",
+    "The series has stayed unusually high.",
+    "The series has stayed unusually low.",
+    "The series is unusually high for the time of day.",
+    "The series is unusually low for the time of day.",
+    "The series is unusually erratic.",
+    "The series has almost stopped moving.",
 )
-_INVALID, _RECORD = 1, 2
+_CODES = len(REASONS)
+_INVALID, _ABOVE, _BELOW = 1, 2, 3
+_REASON_OF_GAUGE = (2, 3, 4, 5, 6, 7, 6, 7, 6, 7, 8, 9, 2, 10, 10, 10, 11)
+_SUDDEN = 3 << JUMP | 1 << SURPRISE
 
-STATE_SIZE = 2
-_LARGEST, _SEEN = range(STATE_SIZE)
+CALM_ROWS = 5  # normal rows in a row that end an incident
+LONGEST = 120  # rows after which a change is the new normal
+_SKIPPED_ROWS = 3  # a stream's first forecasts rest on nothing
+
+_INCIDENT = float_fields(
+    "seen",  # rows, up to _SKIPPED_ROWS
+    "local_time",  # of the latest
+    "rows",  # of the open incident; 0 if there is none
+    "reason",
+    "reported",  # whether the options let it alert
+    "anchor",  # the value expected before it, less the daily profile if `cyclic`
+    "cyclic",
+    "firm",  # whether a normal series would stay near the anchor
+    "slack",  # a distance from the anchor that is never abnormal
+    "side",  # +1 if it began upward, -1 if downward
+    "returned",  # the series has jumped back
+    "size",  # the mean distance from the anchor of its abnormal rows
+    "abnormal",  # their number
+    "calm",
+    "distance",  # the recent mean of the signed distance
+    "largest_error",  # in its second half,
+    "second_error",  # and the next largest
+)
+_SIGNALS_AT = _INCIDENT.itemsize
+STATE_SIZE = (_SIGNALS_AT + signals.SIZE) // 8
+
+
+def _blank() -> Floats:
+    state = np.zeros(STATE_SIZE)
+    bank = state[-COUNT * GAUGE.itemsize // 8 :].view(GAUGE)
+    bank["peak"] = bank["peaks"] = gauges.LOWEST
+    bank["room"] = -gauges.LOWEST
+    return state
+
+
+_BLANK = _blank()
 
 
 def initialise(state: Floats, scale: float) -> None:
     """Fill the state of an alert that has seen nothing."""
-    state[:] = scale, 0.0
+    state[:] = _BLANK
 
 
 def take_over(state: Floats, old: Floats) -> None:
-    """Carry what was learnt over to a new model's stream."""
+    """Carry what was learnt, and any open incident, over to a new model's stream."""
     state[:] = old
+
+
+def signals_of(state: Floats) -> Record:
+    """A view of the running statistics within a state."""
+    return state[_SIGNALS_AT // 8 :][: SIGNALS.itemsize // 8].view(SIGNALS)[0]
+
+
+@inlined
+def _allowance(incident: Record, watch: Record, seen: Record) -> float:
+    """How many times larger than usual an error may be, after a gap or a change of the clocks."""
+    steps = seen.steps
+    if not math.isnan(seen.local_time):
+        elapsed = abs(seen.local_time - incident.local_time) / seen.step_seconds
+        steps = max(steps, np.floor(elapsed + 0.25)) if incident.local_time else steps
+        incident.local_time = seen.local_time
+    if steps <= 1:
+        return 1.0
+    return max(1.0, min(steps, 2 * watch.swing / (watch.noise + 1e-100) - 1))  # type: ignore[no-any-return]
+
+
+@inlined
+def _open(incident: Record, watch: Record, seen: Record, usual: float, tripped: int) -> None:
+    first = 0
+    while not tripped >> first & 1:
+        first += 1
+    sudden = tripped & _SUDDEN != 0
+    rising = seen.actual > seen.forecast
+    incident.reason = (_ABOVE if rising else _BELOW) if sudden else _REASON_OF_GAUGE[first]
+    seasonal = watch.misfit < 0.7 * watch.swing or tripped & 3 << SEASONAL != 0
+    incident.cyclic = seasonal and not math.isnan(usual)
+    wander = watch.misfit if incident.cyclic else watch.swing
+    incident.firm = wander < 2 * watch.noise
+    incident.slack = 1.5 * (watch.noise if sudden else max(watch.noise, wander))
+    if incident.cyclic:
+        incident.anchor = (
+            seen.forecast - usual if sudden else watch.offset if first < SEASONAL else 0.0
+        )
+    else:
+        incident.anchor = seen.forecast if sudden else watch.base
+    incident.side = 1.0 if rising else -1.0
+    incident.reported = incident.returned = incident.size = incident.abnormal = 0.0
+    incident.calm = incident.distance = incident.largest_error = incident.second_error = 0.0
+
+
+@inlined
+def _is_abnormal(incident: Record, watch: Record, seen: Record, distance: float) -> bool:
+    """Whether a row of an open incident is still part of it."""
+    size, noise = incident.size, watch.noise
+    if incident.abnormal and not incident.firm:
+        # A series that wanders will not find the anchor again, but it shows the step back.
+        step = (seen.actual - seen.last) * incident.side
+        if abs(step) > 0.5 * size:
+            incident.returned = step < 0
+        if incident.returned and abs(seen.actual - seen.forecast) < max(3 * noise, 0.35 * size):
+            return False
+    return abs(distance) > max(0.35 * size, clip(0.6 * size, incident.slack, 2 * incident.slack))  # type: ignore[no-any-return]
+
+
+@compiled
+def _pursue(
+    incident: Record, watch: Record, seen: Record, options: Record, usual: float, tripped: int
+) -> None:
+    """Take a row of an incident, its first included."""
+    if not incident.rows:
+        _open(incident, watch, seen, usual, tripped)
+    incident.rows += 1
+    cycle = 0.0 if not incident.cyclic else watch.base if math.isnan(usual) else usual
+    distance = seen.actual - incident.anchor - cycle
+    abnormal = _is_abnormal(incident, watch, seen, distance) or incident.rows == 1
+    if abnormal:
+        incident.abnormal += 1
+        incident.size += (abs(distance) - incident.size) / incident.abnormal
+        if distance * options.direction >= 0 and abs(distance) >= options.min_deviation:
+            incident.reported = max(incident.reported, seen.ready)
+    stuck = incident.reason == _REASON_OF_GAUGE[QUIET] and gauge_of(watch, QUIET).spent
+    incident.calm = 0.0 if abnormal or tripped or stuck else incident.calm + 1
+
+    if incident.rows > LONGEST // 2:
+        error = abs(seen.actual - seen.forecast)
+        incident.second_error = max(incident.second_error, min(error, incident.largest_error))
+        incident.largest_error = max(incident.largest_error, error)
+        incident.distance += (distance - incident.distance) / (incident.rows - LONGEST // 2)
+    if incident.rows > LONGEST:
+        signals.settle(watch, incident.distance, incident.second_error)
+    if incident.rows > LONGEST or incident.calm >= CALM_ROWS:
+        incident.rows = incident.reported = 0.0
+        for index in range(COUNT):
+            gauge_of(watch, index).spent = 1  # until its signal has rung down
+
+
+@inlined
+def _score(seen: Record) -> float:
+    error = seen.actual - seen.forecast
+    reach = seen.upper - seen.forecast if error > 0 else seen.forecast - seen.lower
+    return min(abs(error) / max(reach, 1e-9 * seen.scale), 1e9)  # type: ignore[no-any-return]
 
 
 @compiled
 def update(state: Floats, seen: Record, options: Record) -> tuple[float, int]:
     """Judge an OBSERVATION: its score (NaN for none) and its index in REASONS (0 for no alert)."""
+    incident = record(address_of(state), _INCIDENT, 0)
+    watch = record(address_of(state) + _SIGNALS_AT, SIGNALS, 0)
     error = seen.actual - seen.forecast
-    if math.isnan(error):
-        return math.nan, 0
-    reach = seen.upper - seen.forecast if error > 0 else seen.forecast - seen.lower
-    score = abs(error) / max(reach, 1e-9 * seen.scale)
-    largest = state[_LARGEST]
-    state[_LARGEST] = max(0.9999 * largest, min(abs(error), 4 * largest))
-    state[_SEEN] += 1
-    if not options.valid_min <= seen.actual <= options.valid_max:
-        return score, _INVALID
-    matters = error * options.direction >= 0 and abs(error) >= options.min_deviation
-    unusual = score > 1 and abs(error) * options.sensitivity > 1.3 * largest
-    return score, _RECORD if matters and unusual and seen.ready and state[_SEEN] > 30 else 0
+    if not math.isnan(error) and incident.seen < _SKIPPED_ROWS:
+        incident.seen += 1
+    elif not math.isnan(error):
+        usual = signals.usual_at(watch, seen)
+        allowed = error / _allowance(incident, watch, seen)
+        tripped = signals.take(watch, seen, allowed, usual, options.sensitivity)
+        if tripped or incident.rows:
+            _pursue(incident, watch, seen, options, usual, tripped)
+        if not incident.rows or signals.is_young(watch):
+            signals.learn_normal(watch, seen, usual)
+    reason = int(incident.reason) if incident.reported and 0 < incident.reason < _CODES else 0
+    if seen.actual < options.valid_min or seen.actual > options.valid_max:
+        reason = _INVALID
+    return math.nan if math.isnan(error) else _score(seen), reason

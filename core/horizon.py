@@ -1,56 +1,70 @@
-"""Forecasts of many steps."""
+"""Forecasts of many steps: a blend of candidate paths that depends on the lead, and its band."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from pydantic import BaseModel
+from numpy.typing import ArrayLike
+from pydantic import BaseModel, Field
 
-from adesn.core.errors import AdesnError, DataError, FormatError
-from adesn.core.series import Rows, as_floats
+from adesn.core.bands import usual_error
+from adesn.core.calibration import TAILS, Calibration, calibrate, calibration_of, check_calibration
+from adesn.core.errors import AdesnError, DataError
+from adesn.core.jit import Floats
+from adesn.core.layout import LARGEST
+from adesn.core.paths import Paths, candidates
+from adesn.core.series import as_floats
+from adesn.core.spec import Spec
 
 if TYPE_CHECKING:
-    from adesn.core.model import Model
     from adesn.core.stream import Stream
 
+__all__ = ["MAX_HORIZON", "Crossing", "Forecast", "calibrate", "check_calibration", "forecast"]
+
 MAX_HORIZON = 10_000
-_KNOTS = 2 ** np.arange(11)
+CAUTION = 1.15  # the errors were measured on the rows that chose the weights
 
 
 class Moment(BaseModel):
-    """A row of a forecast; the next row is step 1."""
+    """A row of a forecast."""
 
-    step: int
-    time: float | None
+    step: int = Field(description="The next row is step 1.")
+    time: float | None = Field(description="Epoch seconds; null without a time axis.")
 
 
 class Crossing(BaseModel):
-    """When a forecast, and the nearer edge of its band, first reach a threshold."""
+    """When a threshold is first reached, within the horizon."""
 
-    direction: Literal["up", "down"]
-    forecast: Moment | None
-    band: Moment | None
+    direction: Literal["up", "down"] = Field(
+        description="`up` if the threshold is above the latest value."
+    )
+    forecast: Moment | None = Field(description="When the forecast reaches it.")
+    band: Moment | None = Field(description="When the nearer edge of the band does.")
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """`time` is [H], and `value`, `lower` and `upper` are [H, targets]."""
+    """`time` is [H]; `value`, `lower` and `upper` are [H, targets]; `latest` is [targets]."""
 
     targets: tuple[str, ...]
-    time: NDArray[np.float64]
-    value: NDArray[np.float64]
-    lower: NDArray[np.float64]
-    upper: NDArray[np.float64]
+    time: Floats
+    value: Floats
+    lower: Floats
+    upper: Floats
+    latest: Floats  # the last values that arrived, or the first forecasts if none has
 
     def crossing(self, target: str, threshold: float) -> Crossing:
+        """When a target first reaches a threshold, from the side that it is on now."""
         if target not in self.targets:
             raise AdesnError(f"{target!r} is not a target. The model has {list(self.targets)}.")
+        if not math.isfinite(threshold):
+            raise AdesnError("The threshold must be a finite number.")
         j = self.targets.index(target)
-        up = threshold >= self.value[0, j]
+        up = threshold >= self.latest[j]
 
-        def first(path: NDArray[np.float64]) -> Moment | None:
+        def first(path: Floats) -> Moment | None:
             hits = np.flatnonzero(path[:, j] >= threshold if up else path[:, j] <= threshold)
             if not len(hits):
                 return None
@@ -63,49 +77,82 @@ class Forecast:
         )
 
 
-def calibrate(
-    model: "Model", series: Sequence[Rows], splits: Sequence[int], quick: bool
-) -> dict[str, NDArray[Any]]:
-    """How changes grow with the horizon. Rows from `splits[i]` on were held out of the readout."""
-    if quick:
-        return {}
-    columns = list(model.network.layout.shape.target_columns)
-    values = np.clip(series[-1].values[-8192:, columns], -1e100, 1e100)
-    sizes = np.zeros((len(_KNOTS), len(columns)))
-    for k, lag in enumerate(_KNOTS[len(values) > _KNOTS]):
-        sizes[k] = np.nan_to_num(np.abs(values[lag:] - values[:-lag])).mean(axis=0)
-    return {"growth": np.maximum.accumulate((sizes + 1e-100) / (sizes[0] + 1e-100))}
-
-
-def check_calibration(model: "Model") -> None:
-    """Refuse a stored calibration that `calibrate` cannot have made."""
-    growth = model.calibration.get("growth")
-    shape = (len(_KNOTS), len(model.spec.targets))
-    if growth is not None and (growth.shape != shape or not np.isfinite(growth).all()):
-        raise FormatError("The model is damaged: its horizon calibration is not valid.")
-
-
 def forecast(stream: "Stream", horizon: int, future: Mapping[str, ArrayLike] | None) -> Forecast:
+    """The next `horizon` rows. The first is the stream's standing prediction."""
     if not 1 <= horizon <= MAX_HORIZON:
         raise AdesnError(f"The horizon must be from 1 to {MAX_HORIZON}.")
-    spec = stream.model.spec
+    spec, learnt = stream.model.spec, calibration_of(stream.model)
+    paths = candidates(stream, _future_rows(spec, horizon, future or {}), learnt.trend)
+    now, options = stream.latest(), stream.state["options"]
+    value, lower, upper = np.empty((3, horizon, len(spec.targets)))
+    for j in range(len(spec.targets)):
+        path = np.clip(_blend(paths, learnt, j), -LARGEST, LARGEST)
+        value[:, j] = path = np.clip(path, options["valid_min"], options["valid_max"])
+        standing = np.abs([now.lower[0, j], now.upper[0, j]] - now.value[0, j])
+        below, above = _widths(stream, learnt, j, standing, horizon)
+        lower[:, j] = np.maximum(path - below, options["valid_min"])
+        upper[:, j] = np.minimum(path + above, options["valid_max"])
+    value[0], lower[0], upper[0] = now.value[0], now.lower[0], now.upper[0]
+    last = stream.state["outlook"]["last"]
+    latest = np.where(np.isnan(last), value[0], last)
+    return Forecast(tuple(spec.targets), paths.time, value, lower, upper, latest)
+
+
+def _future_rows(spec: Spec, horizon: int, future: Mapping[str, ArrayLike]) -> Floats:
+    """Rows that hold the inputs which the model cannot predict."""
+    outside = [name for name in spec.input_names if name not in spec.targets]
+    for name in future:
+        if name not in outside:
+            raise DataError(
+                f"{name!r} takes no future values. Only inputs that are not targets do, "
+                f"and this model has {outside or 'none'}."
+            )
     rows = np.full((horizon, len(spec.columns)), np.nan)
-    for c, name in enumerate(spec.input_names):
-        if name not in spec.targets and horizon > 1:
-            given = as_floats((future or {}).get(name, []), f"The values of {name!r}").ravel()
-            if len(given) < horizon - 1:
-                raise DataError(f"This horizon needs the next {horizon - 1} values of {name!r}.")
-            rows[:-1, c] = given[: horizon - 1]
-    now, path = stream.latest(), stream.roll_out(rows)
-    value = np.vstack([now.value, path.value[:-1]])
-    steps = np.arange(1, horizon + 1)
-    growth = np.sqrt(steps)[:, None]
-    if "growth" in stream.model.calibration:
-        growth = np.column_stack(
-            [np.interp(steps, _KNOTS, g) for g in stream.model.calibration["growth"].T]
-        )
-    lower, upper = (
-        value - (now.value - now.lower) * growth,
-        value + (now.upper - now.value) * growth,
+    for name in outside:
+        given = as_floats(future.get(name, []), f"The values of {name!r}").ravel()
+        if len(given) < horizon - 1:
+            raise DataError(
+                f"A horizon of {horizon} needs the next {horizon - 1} values of the input "
+                f"{name!r}, and {len(given)} were given."
+            )
+        rows[:-1, spec.columns.index(name)] = given[: horizon - 1]
+    return rows
+
+
+def _blend(paths: Paths, learnt: Calibration, target: int) -> Floats:
+    values = paths.values[target]
+    # A path that starts much further from the present than it ever did in training describes a
+    # series that has since moved, so it is carried along.
+    gap = values[0, 0] - values[:, 0]
+    moved = np.clip(np.abs(gap) / learnt.gaps[target] - 1.25, 0.0, 1.0)[:, None]
+    values = values + moved * (gap[:, None] + paths.drift[target])
+    leads = np.arange(values.shape[1])
+    weights = np.array([np.interp(leads, learnt.leads, w) for w in learnt.weights[target].T])
+    return np.asarray(values[0, 0] + (weights * (values - values[0, 0])).sum(axis=0))
+
+
+def _widths(
+    stream: "Stream", learnt: Calibration, target: int, standing: Floats, horizon: int
+) -> Floats:
+    """[2, horizon]: how far the band reaches below and above."""
+    leads = np.arange(horizon)
+    errors = np.maximum.accumulate(learnt.errors[target])
+    # Beyond the leads that were tried, errors go on growing as they did, at most as a random walk's.
+    earlier = max(len(errors) - 4, 0)
+    span = math.log(learnt.leads[-1] / learnt.leads[earlier])
+    power = np.clip(math.log(errors[-1] / errors[earlier]) / (span or 1) * 1.25, 0.05, 0.5)
+    sizes = (
+        np.interp(leads, learnt.leads, errors) * np.maximum(leads / learnt.leads[-1], 1) ** power
     )
-    return Forecast(tuple(spec.targets), path.time.copy(), value, lower, upper)
+
+    tail = -math.log((1 - stream.state["options"]["coverage"]) / 2)
+    known, quantiles = -np.log(TAILS), learnt.quantiles[target]
+    steepness = np.abs(quantiles[:, -1] - quantiles[:, -3]) / (known[-1] - known[-3])
+    factors = np.array([np.interp(tail, known, side) for side in quantiles])
+    factors += steepness * max(tail - known[-1], 0.0)
+
+    # A series that has grown noisier widens the band in step. A lull narrows it less: it may end.
+    change = min(usual_error(stream.state["band"][target]) / learnt.noise[target], LARGEST)
+    widths = CAUTION * max(change, change**0.5) * factors[:, None] * np.minimum(sizes, LARGEST)
+    fading = 0.5 + 0.5 / (1 + leads / 16)
+    return np.asarray(np.maximum(widths, standing[:, None] * fading))

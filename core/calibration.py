@@ -1,0 +1,191 @@
+"""Learn, from forecasts made inside the training rows, how to blend paths and how wide bands are."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adesn.core.bands import usual_error
+from adesn.core.errors import FormatError
+from adesn.core.jit import Floats
+from adesn.core.layout import LARGEST
+from adesn.core.paths import candidates, path_count
+from adesn.core.series import Rows
+
+if TYPE_CHECKING:
+    from adesn.core.model import Model
+
+REPLAYED_ROWS = 12_000
+TAILS = np.array([0.25, 0.1, 0.03, 0.01, 0.003])  # the shares of errors beyond each kept quantile
+_NORMAL_QUANTILES = np.array(
+    [0.85, 1.61, 2.36, 2.92, 3.44]
+)  # the same for a Gaussian, over its MAE
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+class Calibration(NamedTuple):
+    """For T targets, P paths and K groups of leads."""
+
+    leads: Floats  # [K] the middle of each group, in steps after the first
+    weights: Floats  # [T, K, P]
+    errors: Floats  # [T, K] the blend's mean absolute error
+    quantiles: Floats  # [T, 2, TAILS] of errors over their mean, below and above
+    gaps: Floats  # [T, P] the furthest that a path began from the one-step forecast
+    trend: Floats  # [T] the training rows' slope, if they have a clear one
+    noise: Floats  # [T] the mean one-step error that went with `errors`
+
+
+def calibration_of(model: "Model") -> Calibration:
+    """A model's calibration, or for a model that has none the closed loop and a random walk's band."""
+    if model.calibration:
+        return Calibration(**{k: np.asarray(v, float) for k, v in model.calibration.items()})
+    shape = model.network.layout.shape
+    targets, paths = len(shape.target_columns), path_count(shape)
+    scale = model.network.parameters["scaling"]["scale"][list(shape.target_columns)]
+    return Calibration(
+        leads=np.array([1.0, 8.0]),
+        weights=np.tile(np.eye(paths)[0], (targets, 2, 1)),
+        errors=scale[:, None] * np.sqrt([2.0, 9.0]),
+        quantiles=np.tile(_NORMAL_QUANTILES, (targets, 2, 1)),
+        gaps=np.full((targets, paths), LARGEST),
+        trend=np.zeros(targets),
+        noise=scale,
+    )
+
+
+def check_calibration(model: "Model") -> None:
+    """Refuse a stored calibration that `calibrate` cannot have made."""
+    stored, shape = calibration_of(model), model.network.layout.shape
+    t, k, p = len(shape.target_columns), stored.leads.size, path_count(shape)
+    shapes = [(k,), (t, k, p), (t, k), (t, 2, len(TAILS)), (t, p), (t,), (t,)]
+    if not (
+        [array.shape for array in stored] == shapes
+        and all((np.abs(array) <= 1e3 * LARGEST).all() for array in stored)
+        and k > 0
+        and (np.diff(stored.leads, prepend=0.5) > 0).all()
+        and ((stored.weights >= 0) & (stored.weights <= 1)).all()
+        and ((stored.quantiles >= 0) & (stored.quantiles <= 1e9)).all()
+        and min(stored.errors.min(), stored.noise.min(), stored.gaps.min()) >= 1 / LARGEST
+    ):
+        raise FormatError("The model is damaged: its horizon calibration is not valid.")
+
+
+def calibrate(
+    model: "Model", series: Sequence[Rows], splits: Sequence[int], quick: bool
+) -> dict[str, NDArray[Any]]:
+    """The arrays of a `Calibration`, from the end of the longest series."""
+    longest = max(series, key=lambda rows: len(rows.values))
+    values = np.clip(longest.values[-REPLAYED_ROWS:], -LARGEST, LARGEST)
+    rows = Rows(values, longest.times[-REPLAYED_ROWS:])
+    parameters, shape = model.network.parameters, model.network.layout.shape
+    periods = parameters["season"]["period"].tolist()
+    columns = list(shape.target_columns)
+    trend = np.array([_trend(rows, c, periods, model.step_seconds) for c in columns])
+
+    reach = min(len(values) // 4, int(np.clip(periods[0] if periods else 0, 256, 2048)))
+    count = int(np.clip(20_000 / reach / len(columns) ** 0.5, 12, 64))
+    paths, actual, noise = _rehearse(model, rows, trend, reach, 8 if quick else count)
+    edges = [1, *(edge for edge in 3 * 2 ** np.arange(11) if edge < 0.7 * reach), reach]
+    floors = np.maximum(1e-6 * parameters["scaling"]["scale"][columns], 1 / LARGEST)
+    fits = [_fit(paths[:, j], actual[:, j], edges, floor) for j, floor in enumerate(floors)]
+    if any(fit is None for fit in fits):
+        return {}
+    weights, errors, quantiles = map(np.array, zip(*filter(None, fits), strict=True))
+    return Calibration(
+        leads=np.sqrt(np.multiply(edges[:-1], np.subtract(edges[1:], 1))),
+        weights=weights.astype(np.float32),
+        errors=errors,
+        quantiles=quantiles,
+        gaps=np.abs(paths[..., 0] - paths[..., :1, 0]).max(axis=0) + (3 * noise + floors)[:, None],
+        trend=trend,
+        noise=noise + floors,
+    )._asdict()
+
+
+def _trend(rows: Rows, column: int, periods: list[float], step: float | None) -> float:
+    """The median slope over whole seasons, if nearly all such slopes lean the same way."""
+    values = rows.values[:, column]
+    lag = len(values) // 3
+    period = max((period for period in periods if period <= lag), default=1)
+    lag = round(lag // period * period)
+    steps = lag if np.isnan(rows.times[0]) else (rows.times[lag:] - rows.times[:-lag]) / (step or 1)
+    slopes = (values[lag:] - values[:-lag]) / np.maximum(steps, 1)
+    slopes = slopes[~np.isnan(slopes)]
+    if not len(slopes):
+        return 0.0
+    low, middle, high = np.quantile(slopes, [0.1, 0.5, 0.9])
+    return float(middle) if low * high > 0 else 0.0
+
+
+def _rehearse(
+    model: "Model", rows: Rows, trend: Floats, reach: int, count: int
+) -> tuple[Floats, Floats, Floats]:
+    """From `count` origins: paths [origins, T, P, reach], what came [origins, T, reach], noise [T]."""
+    values, times = rows.values, rows.times
+    # Origins at even distances could all fall at one time of day.
+    shares = (np.arange(count) + np.arange(count) * _GOLDEN % 1) / count
+    first, last = 0.35 * len(values), len(values) - reach // 2
+    stream, done = model.stream("cold"), 0
+    columns = list(model.network.layout.shape.target_columns)
+    paths, actual, noise = [], [], []
+    for origin in np.unique((first + shares * (last - first)).astype(int)):
+        stream.run(values[done:origin], times[done:origin])
+        done = origin
+        coming = np.full((reach, values.shape[1]), np.nan)
+        leads = np.arange(len(values[origin : origin + reach]))
+        if model.step_seconds and not np.isnan(times[0]):
+            elapsed = times[origin : origin + reach] - times[origin - 1]
+            leads = np.maximum(np.rint(elapsed / model.step_seconds).astype(int) - 1, 0)
+        coming[leads[leads < reach]] = values[origin : origin + reach][leads < reach]
+        paths.append(candidates(stream, coming, trend).values)
+        actual.append(coming[:, columns].T)
+        noise.append([usual_error(band) for band in stream.state["band"]])
+    return np.array(paths), np.array(actual), np.mean(noise, axis=0)
+
+
+def _fit(
+    paths: Floats, actual: Floats, edges: list[int], floor: float
+) -> tuple[Floats, Floats, Floats] | None:
+    """One target's weights, errors and quantiles. None if too few values came to judge by."""
+    misses = np.moveaxis(actual[:, None] - paths, 1, 2)  # [origins, leads, paths]
+    weights, errors, scaled = [], [], []
+    for start, stop in zip(edges, edges[1:], strict=False):
+        # A group borrows from its neighbours, which steadies it.
+        group = misses[:, max(start * 2 // 3, 1) : stop * 3 // 2 : 1 + stop // 24]
+        group = group.reshape(-1, paths.shape[1])
+        group = group[~np.isnan(group[:, 0])]
+        if len(group) < 4:
+            if not weights:
+                return None
+            weights.append(weights[-1])
+            errors.append(errors[-1])
+            continue
+        weights.append(_blend(group, floor))
+        miss = group @ weights[-1]
+        size = np.abs(miss)
+        # One absurd value must not set the width at its lead.
+        errors.append(np.minimum(size, 20 * np.quantile(size, 0.95) + floor).mean() + floor)
+        scaled.append(miss / errors[-1])
+    pooled = np.concatenate(scaled)
+    quantiles = np.abs(np.quantile(pooled, [TAILS, 1 - TAILS]))
+    return np.array(weights), np.array(errors), np.clip(quantiles, _NORMAL_QUANTILES / 2, 1e3)
+
+
+def _blend(misses: Floats, floor: float) -> Floats:
+    """Weights, positive and with a sum of 1, that make the blend's absolute error small.
+
+    A few multiplicative steps from weights that favour the best single paths. Stopping early keeps
+    them spread, which is safer than the best fit to so few origins.
+    """
+    sizes = np.abs(misses)
+    losses = np.minimum(sizes, 20 * sizes.min(axis=1).mean() + 1e9 * floor).mean(axis=0) + floor
+    weights = (losses.min() / losses) ** SHARPNESS + 1e-12
+    for _ in range(STEPS):
+        slope = np.sign(misses @ (weights / weights.sum())) @ misses / (len(misses) * losses.min())
+        weights *= np.exp(-RATE * np.clip(slope - slope @ weights / weights.sum(), -0.5, 0.5))
+    return np.asarray(weights / weights.sum())
+
+
+SHARPNESS, STEPS, RATE = 8, 8, 2.0

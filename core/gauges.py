@@ -1,0 +1,122 @@
+"""Gauges: each remembers how high one signal has gone, and trips when it goes clearly higher.
+
+Rows pass in blocks. A gauge keeps the usual peak of a block and its few highest peaks, and from
+them derives a *record* and, above that, the *room* that the signal may use without tripping it.
+"""
+
+import numpy as np
+
+from adesn.core.jit import Record, clip, compiled, inlined
+
+# A signed signal has two gauges, and the second reads its negative.
+JUMP, LEVEL, MEAN, SHIFT, DRIFT, SEASONAL = range(0, 12, 2)
+SURPRISE, BURST, UNREST, ERRATIC, QUIET = range(12, 17)
+COUNT = 17
+
+BLOCK = 32  # rows
+LEARNING_BLOCKS = 4
+PEAKS = 6
+FADE = 100000.0  # rows in which an old peak loses most of its height
+BLOCKS_PER_PEAK = 20.0  # a young gauge has seen too little to ask that a height recur six times
+SECOND = 0.41  # the second-highest peak's share in the record
+WOBBLE = 0.43  # the share of the blocks' own variation in a margin
+REARM = 0.41  # the share of the record under which a signal has come back
+LOWEST = -1e300
+
+GAUGE = np.dtype(
+    [
+        ("usual", "f8"),  # the mean peak of a block
+        ("record", "f8"),  # above `usual`, like `room`
+        ("room", "f8"),
+        ("peak", "f8"),  # of the open block
+        ("peaks", "f8", PEAKS),  # the highest, in falling order
+        ("wobble", "f8"),  # the mean distance of a block's peak from `usual`
+        ("blocks", "u4"),
+        ("spent", "u1"),  # it has tripped, and its signal has not yet come back
+        ("run", "u1"),  # blocks that the latest entry in `peaks` stands for
+        ("entry", "u1"),  # where that entry is
+    ],
+    align=True,
+)
+
+
+@inlined
+def read(gauge: Record, signal: float, sensitivity: float) -> bool:
+    """Take a reading, and say whether the gauge trips."""
+    gauge.peak = max(gauge.peak, signal)
+    height = signal - gauge.usual
+    if height * sensitivity > gauge.room:
+        fresh = not gauge.spent
+        gauge.spent = 1
+        return fresh
+    if height <= REARM * gauge.record:
+        gauge.spent = 0
+    return False
+
+
+@inlined
+def _rank(gauge: Record, peak: float, longest_run: int) -> None:
+    """Enter a block's peak among the highest. Blocks of one excursion share an entry."""
+    peaks, at = gauge.peaks, PEAKS - 1
+    for i in range(PEAKS):
+        peaks[i] -= (peaks[i] - gauge.usual) * (BLOCK / FADE)
+    young = gauge.blocks <= LEARNING_BLOCKS
+    if 0 < gauge.run < longest_run and not young and peak > gauge.usual + REARM * gauge.record:
+        at = min(np.int64(gauge.entry), at)
+        gauge.run += 1
+    else:
+        gauge.run = peak > peaks[at]
+    if peak > peaks[at]:
+        while at > 0 and peaks[at - 1] < peak:
+            peaks[at] = peaks[at - 1]
+            at -= 1
+        peaks[at], gauge.entry = peak, at
+
+
+@inlined
+def _record(gauge: Record, leap: float) -> float:
+    """The height that is known to be normal.
+
+    A peak counts as at most `leap` times the one below it. So an incident, however large, lifts
+    the record only a little, and a height that keeps coming back lifts it all the way.
+    """
+    depth = min(PEAKS, 2 + int(gauge.blocks / BLOCKS_PER_PEAK))
+    first = second = max(gauge.peaks[depth - 1] - gauge.usual, 0.0)
+    for i in range(depth - 2, -1, -1):
+        second = first
+        first = clip(gauge.peaks[i] - gauge.usual, 0.0, leap * max(second, gauge.wobble))
+    return first + SECOND * (second - first)  # type: ignore[no-any-return]
+
+
+@compiled
+def close_block(gauge: Record, margin: float, least: float, leap: float, longest_run: int) -> None:
+    """Learn from the open block. The room exceeds the record by `margin` of it, and by `least`."""
+    peak, gauge.peak = gauge.peak, LOWEST
+    gauge.blocks = min(gauge.blocks + 1, 10**9)
+    tamed = peak
+    if gauge.blocks > LEARNING_BLOCKS:
+        tamed = clip(peak, gauge.usual - 4 * gauge.room, gauge.usual + gauge.room)
+    rate = max(1 / gauge.blocks, 0.02)
+    gauge.usual += rate * (tamed - gauge.usual)
+    gauge.wobble += rate * (abs(tamed - gauge.usual) - gauge.wobble)
+    _rank(gauge, peak, longest_run)
+    if gauge.blocks >= LEARNING_BLOCKS:
+        gauge.record = _record(gauge, leap)
+        gauge.room = gauge.record + margin * (gauge.record + WOBBLE * gauge.wobble) + least
+
+
+@inlined
+def move(gauge: Record, distance: float) -> None:
+    """Carry all that a gauge knows to another level."""
+    gauge.usual += distance
+    gauge.peak = LOWEST
+    for i in range(PEAKS):
+        gauge.peaks[i] += distance
+
+
+@inlined
+def accept(gauge: Record, peak: float) -> None:
+    """Take a height as normal from now on, as if it had come back many times."""
+    for i in range(PEAKS):
+        gauge.peaks[i] = max(gauge.peaks[i], peak)
+    gauge.room = max(gauge.room, 2 * (peak - gauge.usual))

@@ -1,0 +1,332 @@
+"""The running statistics of one target that the gauges read, and the margins that suit them."""
+
+import math
+
+import numpy as np
+
+from adesn.core import gauges
+from adesn.core.clock import DAY
+from adesn.core.gauges import (
+    BLOCK,
+    BURST,
+    COUNT,
+    DRIFT,
+    ERRATIC,
+    GAUGE,
+    JUMP,
+    LEARNING_BLOCKS,
+    LEVEL,
+    MEAN,
+    QUIET,
+    SEASONAL,
+    SHIFT,
+    SURPRISE,
+    UNREST,
+)
+from adesn.core.jit import Record, address_of, clip, compiled, float_fields, inlined, record
+
+NODES = 48  # of the daily profile, which is linear between them
+
+# Memories, in rows.
+BASE_ROWS = 470.0
+MEAN_ROWS = 34.0
+SHIFT_ROWS = 21.0
+DRIFT_ROWS = 100.0
+SEASONAL_ROWS = 20.0
+BURST_ROWS = 5.8
+UNREST_ROWS = 89.0
+ERRATIC_ROWS = 13.0
+QUIET_ROWS = 30.0
+SCALE_ROWS = 500.0
+PROFILE_DAYS = 2.4
+
+# By what share of its record a signal must beat it.
+JUMP_MARGIN = 1.1
+LEVEL_MARGIN = 0.13
+MEAN_MARGIN = 0.1
+SHIFT_MARGIN = 0.14
+DRIFT_MARGIN = 0.13
+SEASONAL_MARGIN = 1.5
+SURPRISE_MARGIN = 0.83
+BURST_MARGIN = 0.27
+UNREST_MARGIN = 0.18
+ERRATIC_MARGIN = 0.22
+QUIET_MARGIN = 0.77
+NOISE_MARGIN = 0.67  # added for a series that is plain noise, whose records are set by chance
+SOFT_NOISE_MARGIN = 0.44  # the same for softened signals, whose tails are short
+LEAST = 0.12  # the smallest margin, in mean errors
+SOFT_LEAST = 0.049
+YOUTH_MARGIN = 1.7  # added, over the number of blocks seen
+
+INDEPENDENT = 0.1  # the correlation of neighbouring rows under which a series is noise
+SHORT_TAIL = 0.26  # the errors' tail weight under which they are noise; Gaussian ones have 0.2
+SHORT_TAIL_SHARE = 1.1
+LEAP = 1.15  # see gauges._record
+LEAP_PER_TAIL = 3.0
+REACH = 0.56  # the averages follow a value no further than this many of the largest normal jumps
+SOFTNESS = 2.9
+
+_SEQUENCE = float_fields("rows", "last", "mean", "variance", "change")
+SIGNALS = np.dtype(
+    [
+        *float_fields(
+            "rows",
+            "tamed",  # the latest value, held within reach
+            "base",  # the long-run level, which stands still during an incident
+            "offset",  # the recent distance from the daily profile; likewise
+            "noise",  # the mean distance from the forecast
+            "swing",  # from the base
+            "misfit",  # from the daily profile
+            "earlier_mean",  # at the end of the last block
+            "slope",  # the mean's recent change in a row,
+            "slope_wobble",  # how much that varies,
+            "slope_rows",  # and for how long it has kept one way
+            *("mean", "shift", "drift", "seasonal", "burst", "unrest", "erratic", "movement"),
+        ).descr,
+        ("around_base", _SEQUENCE),
+        ("around_profile", _SEQUENCE),
+        ("profile", "f8", NODES),
+        ("support", "f4", NODES),  # rows behind each node
+    ],
+    align=True,
+)
+
+
+@inlined
+def gauge_of(signals: Record, index: int) -> Record:
+    """The gauges lie right behind their signals."""
+    return record(address_of(signals) + _GAUGES_AT, GAUGE, index)
+
+
+_GAUGES_AT = SIGNALS.itemsize
+SIZE = SIGNALS.itemsize + COUNT * GAUGE.itemsize
+
+
+@inlined
+def resolution(signals: Record) -> float:
+    """A change smaller than this is rounding."""
+    return 1e-11 * abs(signals.base) + 1e-100  # type: ignore[no-any-return]
+
+
+@inlined
+def rows_a_day(seen: Record) -> float:
+    """Infinite where the rows cannot show a daily cycle."""
+    usable = seen.step_seconds <= DAY / 4 and not math.isnan(seen.local_time)
+    return DAY / seen.step_seconds if usable else math.inf  # type: ignore[no-any-return]
+
+
+@inlined
+def _place(local_time: float) -> tuple[int, int, float]:
+    """The nodes on either side of a time of day, and the share of the later one."""
+    days = local_time * (1 / DAY)
+    place = clip((days - np.floor(days)) * NODES + 1e-6, 0.0, NODES - 1e-9)
+    node = int(place)
+    return node, (node + 1) % NODES, place - node if place - node > 1e-3 else 0.0
+
+
+@inlined
+def usual_at(signals: Record, seen: Record) -> float:
+    """The daily profile at a row's time; NaN until a day has been seen."""
+    if signals.rows < rows_a_day(seen):
+        return math.nan
+    early, late, share = _place(seen.local_time)
+    if not (signals.support[early] and (signals.support[late] or not share)):
+        return math.nan
+    first, second = signals.profile[early], signals.profile[late]
+    return first + share * (second - first)  # type: ignore[no-any-return]
+
+
+@inlined
+def _learn_profile(signals: Record, seen: Record) -> None:
+    early, late, share = _place(seen.local_time)
+    most = PROFILE_DAYS * max(rows_a_day(seen) / NODES, 1.0)
+    for node, weight in ((early, 1 - share), (late, share)):
+        if weight:
+            support = min(signals.support[node] + weight, most)
+            signals.profile[node] += weight / support * (signals.tamed - signals.profile[node])
+            signals.support[node] = support
+
+
+@inlined
+def _soften(value: float, scale: float) -> float:
+    """A value in units of `scale`, bent so that one wild row cannot carry an average."""
+    return value / (scale + abs(value) * (1 / SOFTNESS))
+
+
+@inlined
+def _follow(sequence: Record, value: float) -> None:
+    sequence.rows = min(sequence.rows + 1, 2000.0)
+    rate = 1 / sequence.rows
+    sequence.mean += rate * (value - sequence.mean)
+    sequence.variance += rate * ((value - sequence.mean) ** 2 - sequence.variance)
+    sequence.change += rate * ((value - sequence.last) ** 2 - sequence.change)
+    sequence.last = value
+
+
+@inlined
+def _correlation(sequence: Record) -> float:
+    """Between neighbouring values, by von Neumann's ratio."""
+    return 1 - sequence.change / (2 * sequence.variance + 1e-12)  # type: ignore[no-any-return]
+
+
+@inlined
+def is_young(signals: Record) -> bool:
+    return signals.rows <= LEARNING_BLOCKS * BLOCK  # type: ignore[no-any-return]
+
+
+@inlined
+def _tame(signals: Record, seen: Record, error: float) -> tuple[float, float]:
+    """The value and its error, held near enough that an absurd one leaves the averages usable."""
+    if is_young(signals):
+        reach = 30 * max(seen.spread, signals.noise)
+        low = high = seen.forecast
+    else:
+        rise, fall = gauge_of(signals, JUMP), gauge_of(signals, JUMP + 1)
+        reach = REACH * max(rise.usual + rise.room, fall.usual + fall.room, resolution(signals))
+        top, bottom = gauge_of(signals, LEVEL), gauge_of(signals, LEVEL + 1)
+        low = min(signals.base, -bottom.usual - bottom.record)
+        high = max(signals.base, top.usual + top.record)
+    return clip(seen.actual, low - reach, high + reach), clip(error, -reach, reach)
+
+
+@inlined
+def _read_both(signals: Record, index: int, value: float, sensitivity: float) -> int:
+    up = gauges.read(gauge_of(signals, index), value, sensitivity)
+    down = gauges.read(gauge_of(signals, index + 1), -value, sensitivity)
+    return (up + 2 * down) << index
+
+
+@inlined
+def _read(signals: Record, index: int, value: float, sensitivity: float) -> int:
+    return int(gauges.read(gauge_of(signals, index), value, sensitivity)) << index
+
+
+@inlined
+def take(signals: Record, seen: Record, error: float, usual: float, sensitivity: float) -> int:
+    """Move the signals by a row. Bit i of the result says that gauge i tripped."""
+    value, tamed_error = _tame(signals, seen, error)
+    if not signals.rows:
+        signals.base = signals.tamed = value
+    signals.rows += 1
+    fresh, tiny, size = 1 / signals.rows, resolution(signals), abs(tamed_error)
+    young = is_young(signals)
+    jump, level = (tamed_error, value) if young else (error, seen.actual)
+    surprise = 0.0 if signals.rows < 16 else min(abs(jump) / (signals.noise + tiny), 1e6)
+
+    rate = max(fresh, 1 / SCALE_ROWS)
+    signals.noise += rate * (size - signals.noise)
+    signals.swing += rate * (abs(value - signals.base) - signals.swing)
+    noise, swing = signals.noise + tiny, signals.swing + tiny
+    away = _soften(value - signals.base, swing)
+    _follow(signals.around_base, away)
+    signals.mean += max(fresh, 1 / MEAN_ROWS) * (value - signals.mean)
+    signals.shift += (away - signals.shift) * (1 / SHIFT_ROWS)
+    signals.drift += (away - signals.drift) * (1 / DRIFT_ROWS)
+    signals.burst += max(fresh, 1 / BURST_ROWS) * (size - signals.burst)
+    signals.unrest += max(fresh, 1 / UNREST_ROWS) * (size - signals.unrest)
+    signals.erratic += max(fresh, 1 / ERRATIC_ROWS) * (_soften(size, noise) - signals.erratic)
+    signals.movement += max(fresh, 1 / QUIET_ROWS) * (abs(value - signals.tamed) - signals.movement)
+    signals.tamed = value
+
+    # A jump is over in a row, so each one is news.
+    for index in (JUMP, JUMP + 1, SURPRISE):
+        gauge_of(signals, index).spent = 0
+    tripped = (
+        _read_both(signals, JUMP, jump, sensitivity)
+        | _read_both(signals, LEVEL, level, sensitivity)
+        | _read_both(signals, MEAN, signals.mean, sensitivity)
+        | _read_both(signals, SHIFT, signals.shift, sensitivity)
+        | _read_both(signals, DRIFT, signals.drift, sensitivity)
+        | _read(signals, SURPRISE, surprise, sensitivity)
+        | _read(signals, BURST, signals.burst, sensitivity)
+        | _read(signals, UNREST, signals.unrest, sensitivity)
+        | _read(signals, ERRATIC, signals.erratic, sensitivity)
+        | _read(signals, QUIET, signals.noise / (signals.movement + 0.05 * noise), sensitivity)
+    )
+    if young and signals.rows > 24 and surprise * sensitivity > 10:  # no gauge is ready yet
+        tripped |= 1 << SURPRISE
+    if not math.isnan(usual):
+        tripped |= _take_seasonal(signals, seen, value - usual, swing, sensitivity)
+    if np.int64(signals.rows) % BLOCK == 0:
+        _close_blocks(signals)
+    return tripped
+
+
+@inlined
+def _take_seasonal(
+    signals: Record, seen: Record, misfit: float, swing: float, sensitivity: float
+) -> int:
+    away = _soften(misfit, swing)
+    _follow(signals.around_profile, away)
+    rate = max(1 / signals.around_profile.rows, 1 / SCALE_ROWS)
+    signals.misfit += rate * (abs(misfit) - signals.misfit)
+    signals.seasonal += (away - signals.seasonal) * (1 / SEASONAL_ROWS)
+    tripped = _read_both(signals, SEASONAL, signals.seasonal, sensitivity)
+    # The gauges must first see how well the profile fits at every time of day.
+    return tripped if signals.rows > 2 * rows_a_day(seen) else 0
+
+
+@inlined
+def learn_normal(signals: Record, seen: Record, usual: float) -> None:
+    """Let the row just taken shape what is expected. Rows of an incident are not given to this."""
+    signals.base += max(1 / signals.rows, 1 / BASE_ROWS) * (signals.tamed - signals.base)
+    if not math.isnan(usual):
+        signals.offset += 0.05 * (signals.tamed - usual - signals.offset)
+    if rows_a_day(seen) < math.inf:
+        _learn_profile(signals, seen)
+
+
+@inlined
+def _follow_slope(signals: Record) -> None:
+    """No gauge reads the slope: it is kept for forecasts of many steps."""
+    change = (signals.mean - signals.earlier_mean) / BLOCK if signals.rows > BLOCK else 0.0
+    signals.earlier_mean = signals.mean
+    signals.slope_wobble += 0.2 * (abs(change - signals.slope) - signals.slope_wobble)
+    signals.slope += 0.2 * (change - signals.slope)
+    steady = abs(signals.slope) > 1.5 * signals.slope_wobble and change * signals.slope > 0
+    signals.slope_rows = signals.slope_rows + BLOCK if steady else 0.0
+
+
+@compiled
+def _close_blocks(signals: Record) -> None:
+    _follow_slope(signals)
+    rise, fall = gauge_of(signals, JUMP), gauge_of(signals, JUMP + 1)
+    tiny = resolution(signals)
+    tail = (rise.wobble + fall.wobble) / (abs(rise.usual) + abs(fall.usual) + tiny)
+    leap = LEAP + LEAP_PER_TAIL * max(tail - 0.2, 0.0)
+    linked = min(_correlation(signals.around_base), _correlation(signals.around_profile))
+    plain = max(
+        clip(2.5 * (1 - linked / INDEPENDENT), 0.0, 1.0),
+        SHORT_TAIL_SHARE * clip(4 * (1 - tail / SHORT_TAIL), 0.0, 1.0),
+    )
+    margins = (
+        *(JUMP_MARGIN, JUMP_MARGIN, LEVEL_MARGIN, LEVEL_MARGIN, MEAN_MARGIN, MEAN_MARGIN),
+        *(SHIFT_MARGIN, SHIFT_MARGIN, DRIFT_MARGIN, DRIFT_MARGIN, SEASONAL_MARGIN, SEASONAL_MARGIN),
+        *(SURPRISE_MARGIN, BURST_MARGIN, UNREST_MARGIN, ERRATIC_MARGIN, QUIET_MARGIN),
+    )
+    for index in range(COUNT):
+        gauge = gauge_of(signals, index)
+        if gauge.peak == gauges.LOWEST:
+            continue
+        soft = SHIFT <= index < SURPRISE or index >= ERRATIC
+        margin = margins[index] + plain * (SOFT_NOISE_MARGIN if soft else NOISE_MARGIN)
+        margin += YOUTH_MARGIN / (gauge.blocks + 1)
+        least = SOFT_LEAST if soft else 3.0 if index == SURPRISE else tiny + LEAST * signals.noise
+        gauges.close_block(gauge, margin, least, leap, 2 if index < LEVEL else 4)
+
+
+@compiled
+def settle(signals: Record, distance: float, largest_error: float) -> None:
+    """Accept a lasting change: the series is `distance` higher, with errors of this size."""
+    signals.base += distance
+    signals.tamed += distance
+    signals.earlier_mean += signals.base - signals.mean
+    signals.mean = signals.base
+    signals.shift = signals.drift = signals.seasonal = 0.0
+    for node in range(NODES):
+        signals.profile[node] += distance
+    for index in (LEVEL, MEAN):
+        gauges.move(gauge_of(signals, index + (distance < 0)), abs(distance))
+    for index in (JUMP, JUMP + 1):
+        gauges.accept(gauge_of(signals, index), largest_error)
+    signals.noise = max(signals.noise, largest_error / 4)
