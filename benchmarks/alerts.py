@@ -49,7 +49,7 @@ def values_at(metric, times, step):
 
 
 def is_seasonal(metric, step):
-    """Whether, in training, a value is clearly more like that of a day before than of half a day."""
+    """Whether, in training, a value is clearly nearer that of a day before than of half a day."""
     if not step or step > DAY / 4:
         return False
     time, values = metric.time[: metric.split], metric.values[: metric.split]

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from adesn.core import gauges, signals
-from adesn.core.gauges import COUNT, GAUGE, JUMP, QUIET, SEASONAL, SURPRISE
+from adesn.core import signals
+from adesn.core.gauges import COUNT, JUMP, QUIET, SEASONAL, SURPRISE
 from adesn.core.jit import (
     Floats,
     Record,
@@ -44,6 +44,7 @@ _SUDDEN = 3 << JUMP | 1 << SURPRISE
 
 CALM_ROWS = 5  # normal rows in a row that end an incident
 LONGEST = 120  # rows after which a change is the new normal
+ECHO = 1.2  # an error counts as at most this many times the distance from the usual value
 _SKIPPED_ROWS = 3  # a stream's first forecasts rest on nothing
 
 _INCIDENT = float_fields(
@@ -61,28 +62,17 @@ _INCIDENT = float_fields(
     "size",  # the mean distance from the anchor of its abnormal rows
     "abnormal",  # their number
     "calm",
-    "distance",  # the recent mean of the signed distance
-    "largest_error",  # in its second half,
-    "second_error",  # and the next largest
+    "level",  # the series' level over the incident's second half,
+    "noise",  # and the size of its errors
+    *("last_level", "earlier_level", "last_error", "earlier_error"),
 )
 _SIGNALS_AT = _INCIDENT.itemsize
 STATE_SIZE = (_SIGNALS_AT + signals.SIZE) // 8
 
 
-def _blank() -> Floats:
-    state = np.zeros(STATE_SIZE)
-    bank = state[-COUNT * GAUGE.itemsize // 8 :].view(GAUGE)
-    bank["peak"] = bank["peaks"] = gauges.LOWEST
-    bank["room"] = -gauges.LOWEST
-    return state
-
-
-_BLANK = _blank()
-
-
 def initialise(state: Floats, scale: float) -> None:
     """Fill the state of an alert that has seen nothing."""
-    state[:] = _BLANK
+    state[:] = 0
 
 
 def take_over(state: Floats, old: Floats) -> None:
@@ -109,27 +99,51 @@ def _allowance(incident: Record, watch: Record, seen: Record) -> float:
 
 
 @inlined
+def _telling_error(incident: Record, watch: Record, seen: Record, usual: float) -> float:
+    """The part of a row's error that says something about the series rather than the model."""
+    error = (seen.actual - seen.forecast) / _allowance(incident, watch, seen)
+    # A model echoes an incident, on the next rows and a day later. The base and the profile do not.
+    cyclic = signals.follows_profile(watch, usual)
+    if signals.is_firm(watch, cyclic) and not signals.is_young(watch):
+        distance = abs(seen.actual - (usual + watch.offset if cyclic else watch.base))
+        most = ECHO * distance + watch.noise
+        return clip(error, -most, most)
+    return error  # type: ignore[no-any-return]
+
+
+@inlined
 def _open(incident: Record, watch: Record, seen: Record, usual: float, tripped: int) -> None:
     first = 0
     while not tripped >> first & 1:
         first += 1
     sudden = tripped & _SUDDEN != 0
-    rising = seen.actual > seen.forecast
-    incident.reason = (_ABOVE if rising else _BELOW) if sudden else _REASON_OF_GAUGE[first]
-    seasonal = watch.misfit < 0.7 * watch.swing or tripped & 3 << SEASONAL != 0
-    incident.cyclic = seasonal and not math.isnan(usual)
-    wander = watch.misfit if incident.cyclic else watch.swing
-    incident.firm = wander < 2 * watch.noise
-    incident.slack = 1.5 * (watch.noise if sudden else max(watch.noise, wander))
-    if incident.cyclic:
-        incident.anchor = (
-            seen.forecast - usual if sudden else watch.offset if first < SEASONAL else 0.0
-        )
+    seasonal = tripped & 3 << SEASONAL != 0 or signals.follows_profile(watch, usual)
+    incident.reason, incident.cyclic = 0 if sudden else _REASON_OF_GAUGE[first], seasonal
+    incident.firm = signals.is_firm(watch, seasonal)
+    if sudden:
+        incident.anchor = seen.forecast - (usual if seasonal else 0.0)
+        incident.slack = 1.5 * watch.noise
     else:
-        incident.anchor = seen.forecast if sudden else watch.base
-    incident.side = 1.0 if rising else -1.0
+        incident.anchor = 0.0 if seasonal else watch.base
+        incident.slack = 1.5 * max(watch.noise, watch.misfit if seasonal else watch.swing)
+    incident.side = 1.0 if seen.actual > seen.forecast else -1.0
     incident.reported = incident.returned = incident.size = incident.abnormal = 0.0
-    incident.calm = incident.distance = incident.largest_error = incident.second_error = 0.0
+    incident.calm = incident.level = incident.noise = 0.0
+
+
+@inlined
+def _measure_change(incident: Record, seen: Record, level: float) -> None:
+    """Gather what `settle` needs, in a way that one absurd value cannot sway."""
+    error, rows = abs(seen.actual - seen.forecast), incident.rows - LONGEST // 2
+    if rows > 0:
+        earlier, last = incident.earlier_level, incident.last_level
+        middle = clip(level, min(earlier, last), max(earlier, last))
+        incident.level += (middle - incident.level) / rows
+        # The least of three Gaussian errors is 0.42 of their mean size.
+        least = min(error, incident.last_error, incident.earlier_error)
+        incident.noise += (least / 0.42 - incident.noise) / rows
+    incident.earlier_level, incident.last_level = incident.last_level, level
+    incident.earlier_error, incident.last_error = incident.last_error, error
 
 
 @inlined
@@ -162,16 +176,14 @@ def _pursue(
         incident.size += (abs(distance) - incident.size) / incident.abnormal
         if distance * options.direction >= 0 and abs(distance) >= options.min_deviation:
             incident.reported = max(incident.reported, seen.ready)
+        if tripped & _SUDDEN and incident.reason not in (_ABOVE, _BELOW):
+            incident.reason = _ABOVE if seen.actual > seen.forecast else _BELOW
     stuck = incident.reason == _REASON_OF_GAUGE[QUIET] and gauge_of(watch, QUIET).spent
-    incident.calm = 0.0 if abnormal or tripped or stuck else incident.calm + 1
+    incident.calm = 0.0 if abnormal or stuck else incident.calm + 1
 
-    if incident.rows > LONGEST // 2:
-        error = abs(seen.actual - seen.forecast)
-        incident.second_error = max(incident.second_error, min(error, incident.largest_error))
-        incident.largest_error = max(incident.largest_error, error)
-        incident.distance += (distance - incident.distance) / (incident.rows - LONGEST // 2)
+    _measure_change(incident, seen, seen.actual - (cycle - watch.base if incident.cyclic else 0.0))
     if incident.rows > LONGEST:
-        signals.settle(watch, incident.distance, incident.second_error)
+        signals.settle(watch, incident.level, incident.noise)
     if incident.rows > LONGEST or incident.calm >= CALM_ROWS:
         incident.rows = incident.reported = 0.0
         for index in range(COUNT):
@@ -193,13 +205,14 @@ def update(state: Floats, seen: Record, options: Record) -> tuple[float, int]:
     error = seen.actual - seen.forecast
     if not math.isnan(error) and incident.seen < _SKIPPED_ROWS:
         incident.seen += 1
+        signals.start_over(watch)
     elif not math.isnan(error):
         usual = signals.usual_at(watch, seen)
-        allowed = error / _allowance(incident, watch, seen)
-        tripped = signals.take(watch, seen, allowed, usual, options.sensitivity)
+        telling = _telling_error(incident, watch, seen, usual)
+        tripped = signals.take(watch, seen, telling, usual, options.sensitivity)
         if tripped or incident.rows:
             _pursue(incident, watch, seen, options, usual, tripped)
-        if not incident.rows or signals.is_young(watch):
+        if watch.rows and (not incident.rows or signals.is_young(watch)):
             signals.learn_normal(watch, seen, usual)
     reason = int(incident.reason) if incident.reported and 0 < incident.reason < _CODES else 0
     if seen.actual < options.valid_min or seen.actual > options.valid_max:

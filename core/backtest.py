@@ -2,50 +2,81 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field
 
 from adesn.core.alerts import REASONS
-from adesn.core.errors import DataError
+from adesn.core.clock import DAY, to_local, zone_table
+from adesn.core.errors import AdesnError, DataError
+from adesn.core.jit import Floats
+from adesn.core.layout import LARGEST
 from adesn.core.model import Model
 from adesn.core.options import StreamOptions
 from adesn.core.series import Series, prepare
 from adesn.core.steps import Steps
 
-_CHUNK = 50_000
+MAX_INCIDENTS = 1000
+_CHUNK = 16_384
+_ENOUGH_ROWS = 30
+_CLEAR_GAIN = 0.98  # an error above this share of the naive one is no better than it
 
 
 class TargetResult(BaseModel):
+    """One-step errors, over the rows that had a value and a forecast."""
+
+    rows: int
     mae: float
     rmse: float
     last_value_mae: float
-    seasonal_mae: float | None
-    coverage: float
+    last_value_rmse: float
+    seasonal_mae: float | None = Field(description="Of repeating the value a season earlier.")
+    season: float | None = Field(description="In steps: the season that did best.")
+    coverage: float = Field(description="The share of values inside the band.")
 
 
 class Incident(BaseModel):
+    """A run of rows on which `alert` was true. Rows count from 0, in the replayed series."""
+
     first_row: int
     last_row: int
     start: float | None
     end: float | None
     reason: str | None
+    peak_score: float | None
 
 
 class BacktestReport(BaseModel):
     rows: int
-    trained_rows: int
+    trained_rows: int = Field(description="Rows whose times lie within the training data's.")
     start: Literal["trained", "cold"]
     targets: dict[str, TargetResult]
-    incidents: list[Incident]
+    unseen: dict[str, TargetResult] | None = Field(
+        description="The same over the other rows alone, if there are enough of both kinds."
+    )
+    incident_count: int
+    incidents: list[Incident] = Field(description=f"The first {MAX_INCIDENTS}.")
+    helps: bool = Field(description="Whether the model beats the naive forecasts of every target.")
     verdict: str
 
 
 @dataclass(frozen=True)
 class Backtest:
+    """The report, and for each replayed row its value, forecast, band, score and alert."""
+
     report: BacktestReport
     series: Series
+
+
+class _Replay(NamedTuple):
+    """One target's rows, and what was predicted for each."""
+
+    actual: Floats
+    forecast: Floats
+    lower: Floats
+    upper: Floats
 
 
 def backtest(
@@ -55,62 +86,163 @@ def backtest(
     options: StreamOptions | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> Backtest:
+    """Stream a series as a session would.
+
+    `trained` replays only the rows that follow the training data, and `cold` replays all of them
+    from an empty state. `auto` is `trained` if the whole series follows the training data.
+    """
+    if start not in ("trained", "cold", "auto"):
+        raise AdesnError(f"start must be 'trained', 'cold' or 'auto', not {start!r}.")
     values, times, _ = prepare(model.spec, series)
     trained_until = model.stream().last_time
-    trained_rows = int((times <= trained_until).sum())
     if start == "auto":
         start = "trained" if len(times) and times[0] > trained_until else "cold"
     if start == "trained":
-        values, times, trained_rows = values[trained_rows:], times[trained_rows:], 0
+        later = ~(times <= trained_until)
+        values, times = values[later], times[later]
+    for name in model.spec.targets:
+        if np.count_nonzero(~np.isnan(values[:, model.column_names.index(name)])) < 2:
+            where = " after the training data's last row" if start == "trained" else ""
+            raise DataError(f"A backtest needs at least 2 values of {name!r}{where}.")
+
     stream = model.stream(start, options)
-    tables = [stream.latest().table]
+    table = np.empty((len(values) + 1, model.reply_width))
+    table[0] = stream.latest().table
     for at in range(0, len(values), _CHUNK):
-        tables.append(stream.run(values[at : at + _CHUNK], times[at : at + _CHUNK]).table)
+        chunk = slice(at, at + _CHUNK)
+        table[1:][chunk] = stream.run(values[chunk], times[chunk]).table
         if progress:
-            progress(min(1, (at + _CHUNK) / len(values)))
-    table = np.vstack(tables)
+            progress(min(1.0, chunk.stop / len(values)))
     before, after = Steps(table[:-1]), Steps(table[1:])
-    columns = {"anomaly_score": after.anomaly_score, "alert": after.alert.astype(float)}
-    results, period = {}, round(max(model.report.seasons, default=0))
+
+    replays = {}
+    columns: dict[str, Floats] = {}
     for j, name in enumerate(model.spec.targets):
-        actual = columns[name] = values[:, model.column_names.index(name)]
-        actual = np.clip(actual, -1e100, 1e100)
-        columns[f"{name}:forecast"] = before.value[:, j]
-        columns[f"{name}:lower"], columns[f"{name}:upper"] = before.lower[:, j], before.upper[:, j]
-        known = ~np.isnan(actual)
-        if known.sum() < 2:
-            raise DataError(f"A backtest needs at least 2 new values of {name!r}.")
-        error = (actual - before.value[:, j])[known][1:]
-        seasonal = np.abs(actual[period:] - actual[:-period]) if period else np.empty(0)
-        results[name] = TargetResult(
-            mae=np.abs(error).mean(),
-            rmse=np.sqrt(np.mean(error**2)),
-            last_value_mae=np.abs(np.diff(actual[known])).mean(),
-            seasonal_mae=np.nanmean(seasonal) if np.isfinite(seasonal).any() else None,
-            coverage=((before.lower[:, j] <= actual) & (actual <= before.upper[:, j]))[
-                known
-            ].mean(),
-        )
-    timed = not np.isnan(times[0])
-    edges = np.flatnonzero(np.diff(after.alert, prepend=False, append=False)).reshape(-1, 2)
-    incidents = [
-        Incident(
-            first_row=first,
-            last_row=end - 1,
-            start=times[first] if timed else None,
-            end=times[end - 1] if timed else None,
-            reason=REASONS[after.reason[first]],
-        )
-        for first, end in edges
+        actual = values[:, model.column_names.index(name)]
+        replays[name] = _Replay(actual, before.value[:, j], before.lower[:, j], before.upper[:, j])
+        names = (name, f"{name}:forecast", f"{name}:lower", f"{name}:upper")
+        columns.update(zip(names, replays[name], strict=True))
+    for name, column in (("anomaly_score", after.anomaly_score), ("alert", after.alert)):
+        while name in columns:  # a target has the name
+            name += ":row"
+        columns[name] = column.astype(float)
+    report = _report(model, start, replays, times, before.ready, after)
+    return Backtest(report, Series(columns, None if np.isnan(times[0]) else times))
+
+
+def _report(
+    model: Model,
+    start: Literal["trained", "cold"],
+    replays: dict[str, _Replay],
+    times: Floats,
+    ready: NDArray[np.bool_],
+    after: Steps,
+) -> BacktestReport:
+    training = model.report
+    trained = np.zeros(len(times), bool)
+    if training.first_time is not None and training.last_time is not None:
+        trained = (training.first_time <= times) & (times <= training.last_time)
+    earlier = _rows_a_season_earlier(model, times)
+
+    def results(rows: NDArray[np.bool_]) -> dict[str, TargetResult]:
+        return {name: _result(replay, rows, earlier) for name, replay in replays.items()}
+
+    fresh = ready & ~trained
+    enough = all((fresh & ~np.isnan(r.actual)).sum() >= _ENOUGH_ROWS for r in replays.values())
+    targets, unseen = results(ready), results(fresh) if trained.any() and enough else None
+    runs = np.flatnonzero(np.diff(after.alert, prepend=False, append=False)).reshape(-1, 2)
+    judged = [
+        _judge(name, result, name in model.spec.input_names)
+        for name, result in (unseen or targets).items()
     ]
-    helps = all(result.mae < result.last_value_mae for result in results.values())
-    verdict = f"ADESN {'beats' if helps else 'does not beat'} repeating the last value."
-    report = BacktestReport(
-        rows=len(values),
-        trained_rows=trained_rows,
+    sentences = [sentence for _, sentence in judged]
+    sentences.append(f"There {'was 1 alert' if len(runs) == 1 else f'were {len(runs)} alerts'}.")
+    if unseen:
+        sentences.append(f"The errors leave out {trained.sum()} rows from the training period.")
+    elif trained.any():
+        sentences.append("These rows are from the training period, so new ones may go worse.")
+    elif np.isnan(times[0]) and start == "cold":
+        sentences.append("If the model was trained on these rows, new ones may go worse.")
+    return BacktestReport(
+        rows=len(times),
+        trained_rows=trained.sum(),
         start=start,
-        targets=results,
-        incidents=incidents,
-        verdict=verdict,
+        targets=targets,
+        unseen=unseen,
+        incident_count=len(runs),
+        incidents=[_incident(first, end, times, after) for first, end in runs[:MAX_INCIDENTS]],
+        helps=all(helps for helps, _ in judged),
+        verdict=" ".join(sentences),
     )
-    return Backtest(report, Series(columns, times if timed else None))
+
+
+def _rows_a_season_earlier(model: Model, times: Floats) -> dict[float, NDArray[np.intp]]:
+    """For each season in steps, the row that lies so far before each row, or -1."""
+    step, positions = model.step_seconds, np.arange(len(times), dtype=float)
+    seasons = set(model.report.seasons)
+    if step and not np.isnan(times[0]):
+        local = to_local(times, zone_table(model.spec.timezone))
+        positions = np.maximum.accumulate(local) / step
+        seasons |= {DAY / step} if step <= DAY / 2 else set()
+    found = {}
+    for season in sorted(seasons):
+        rows = np.searchsorted(positions, positions - season - 0.5)
+        found[season] = np.where(positions[rows] < positions - season + 0.5, rows, -1)
+    return found
+
+
+def _result(
+    replay: _Replay, wanted: NDArray[np.bool_], earlier: dict[float, NDArray[np.intp]]
+) -> TargetResult:
+    actual = np.clip(replay.actual, -LARGEST, LARGEST)
+    known = np.flatnonzero(~np.isnan(actual))
+    rows, previous = known[1:], known[:-1]
+    if wanted[rows].any():  # else the series is too short to warm a stream, and all of it counts
+        rows, previous = rows[wanted[rows]], previous[wanted[rows]]
+    error, naive = actual[rows] - replay.forecast[rows], actual[rows] - actual[previous]
+    seasonal = []
+    for season, source in earlier.items():
+        misses = np.where(source[rows] < 0, np.nan, actual[rows] - actual[source[rows]])
+        if np.mean(~np.isnan(misses)) >= 0.5:
+            seasonal.append((float(np.nanmean(np.abs(misses))), season))
+    seasonal_mae, best_season = min(seasonal, default=(None, None))
+    return TargetResult(
+        rows=len(rows),
+        mae=np.abs(error).mean(),
+        rmse=np.sqrt(np.mean(error**2)),
+        last_value_mae=np.abs(naive).mean(),
+        last_value_rmse=np.sqrt(np.mean(naive**2)),
+        seasonal_mae=seasonal_mae,
+        season=best_season,
+        coverage=((replay.lower <= actual) & (actual <= replay.upper))[rows].mean(),
+    )
+
+
+def _judge(name: str, result: TargetResult, is_input: bool) -> tuple[bool, str]:
+    """Whether the model helps with a target, and that in words."""
+    naive, rival = result.last_value_mae, "repeating the last value"
+    if result.seasonal_mae is not None and result.seasonal_mae < naive:
+        naive, rival = result.seasonal_mae, f"repeating the value {result.season:g} steps earlier"
+    helps = result.mae < _CLEAR_GAIN * naive
+    if helps:
+        gain = 1 - result.mae / naive
+        text = f"ADESN helps with {name!r}: its error is {gain:.0%} below that of {rival}."
+    else:
+        errors = f"its error is {result.mae:.4g}, and that of {rival} is {naive:.4g}"
+        text = f"ADESN does not help with {name!r}: {errors}."
+    if not is_input:
+        text += " That forecast sees the target's past, which the model does not."
+    return helps, f"{text} The band held {result.coverage:.1%} of its values."
+
+
+def _incident(first: int, end: int, times: Floats, after: Steps) -> Incident:
+    rows, timed = Steps(after.table[first:end]), not np.isnan(times[first])
+    peak = np.fmax.reduce(rows.anomaly_score)
+    return Incident(
+        first_row=first,
+        last_row=end - 1,
+        start=times[first] if timed else None,
+        end=times[end - 1] if timed else None,
+        reason=REASONS[rows.reason[0]],
+        peak_score=None if np.isnan(peak) else peak,
+    )

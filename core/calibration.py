@@ -1,7 +1,8 @@
-"""Learn, from forecasts made inside the training rows, how to blend paths and how wide bands are."""
+"""Learn how to blend paths, and how wide bands are, from forecasts within the training rows."""
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -38,7 +39,7 @@ class Calibration(NamedTuple):
 
 
 def calibration_of(model: "Model") -> Calibration:
-    """A model's calibration, or for a model that has none the closed loop and a random walk's band."""
+    """A model's calibration. Without one: the closed loop, in a random walk's band."""
     if model.calibration:
         return Calibration(**{k: np.asarray(v, float) for k, v in model.calibration.items()})
     shape = model.network.layout.shape
@@ -87,7 +88,7 @@ def calibrate(
     reach = min(len(values) // 4, int(np.clip(periods[0] if periods else 0, 256, 2048)))
     count = int(np.clip(20_000 / reach / len(columns) ** 0.5, 12, 64))
     paths, actual, noise = _rehearse(model, rows, trend, reach, 8 if quick else count)
-    edges = [1, *(edge for edge in 3 * 2 ** np.arange(11) if edge < 0.7 * reach), reach]
+    edges = [1, *(3 << k for k in range(11) if 3 << k < 0.7 * reach), reach]
     floors = np.maximum(1e-6 * parameters["scaling"]["scale"][columns], 1 / LARGEST)
     fits = [_fit(paths[:, j], actual[:, j], edges, floor) for j, floor in enumerate(floors)]
     if any(fit is None for fit in fits):
@@ -122,7 +123,7 @@ def _trend(rows: Rows, column: int, periods: list[float], step: float | None) ->
 def _rehearse(
     model: "Model", rows: Rows, trend: Floats, reach: int, count: int
 ) -> tuple[Floats, Floats, Floats]:
-    """From `count` origins: paths [origins, T, P, reach], what came [origins, T, reach], noise [T]."""
+    """Paths [origins, T, P, reach], the values that came [origins, T, reach], and noise [T]."""
     values, times = rows.values, rows.times
     # Origins at even distances could all fall at one time of day.
     shares = (np.arange(count) + np.arange(count) * _GOLDEN % 1) / count
@@ -150,8 +151,10 @@ def _fit(
 ) -> tuple[Floats, Floats, Floats] | None:
     """One target's weights, errors and quantiles. None if too few values came to judge by."""
     misses = np.moveaxis(actual[:, None] - paths, 1, 2)  # [origins, leads, paths]
-    weights, errors, scaled = [], [], []
-    for start, stop in zip(edges, edges[1:], strict=False):
+    weights: list[Floats] = []
+    errors: list[float] = []
+    scaled = []
+    for start, stop in pairwise(edges):
         # A group borrows from its neighbours, which steadies it.
         group = misses[:, max(start * 2 // 3, 1) : stop * 3 // 2 : 1 + stop // 24]
         group = group.reshape(-1, paths.shape[1])

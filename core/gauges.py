@@ -41,6 +41,14 @@ GAUGE = np.dtype(
 
 
 @inlined
+def reset(gauge: Record) -> None:
+    """Make a gauge of zeros one that has seen nothing, and cannot trip."""
+    gauge.peak, gauge.room = LOWEST, -LOWEST
+    for i in range(PEAKS):
+        gauge.peaks[i] = LOWEST
+
+
+@inlined
 def read(gauge: Record, signal: float, sensitivity: float) -> bool:
     """Take a reading, and say whether the gauge trips."""
     gauge.peak = max(gauge.peak, signal)
@@ -62,7 +70,7 @@ def _rank(gauge: Record, peak: float, longest_run: int) -> None:
         peaks[i] -= (peaks[i] - gauge.usual) * (BLOCK / FADE)
     young = gauge.blocks <= LEARNING_BLOCKS
     if 0 < gauge.run < longest_run and not young and peak > gauge.usual + REARM * gauge.record:
-        at = min(np.int64(gauge.entry), at)
+        at = min(int(gauge.entry), at)
         gauge.run += 1
     else:
         gauge.run = peak > peaks[at]

@@ -14,7 +14,7 @@ from adesn.core.calibration import TAILS, Calibration, calibrate, calibration_of
 from adesn.core.errors import AdesnError, DataError
 from adesn.core.jit import Floats
 from adesn.core.layout import LARGEST
-from adesn.core.paths import Paths, candidates
+from adesn.core.paths import BASE_PATH, Paths, candidates
 from adesn.core.series import as_floats
 from adesn.core.spec import Spec
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 __all__ = ["MAX_HORIZON", "Crossing", "Forecast", "calibrate", "check_calibration", "forecast"]
 
 MAX_HORIZON = 10_000
-CAUTION = 1.15  # the errors were measured on the rows that chose the weights
+CAUTION = 1.25  # the errors were measured on the rows that chose the weights
 
 
 class Moment(BaseModel):
@@ -125,7 +125,7 @@ def _blend(paths: Paths, learnt: Calibration, target: int) -> Floats:
     # series that has since moved, so it is carried along.
     gap = values[0, 0] - values[:, 0]
     moved = np.clip(np.abs(gap) / learnt.gaps[target] - 1.25, 0.0, 1.0)[:, None]
-    values = values + moved * (gap[:, None] + paths.drift[target])
+    values = values + moved * gap[:, None] + moved[BASE_PATH] * paths.drift[target]
     leads = np.arange(values.shape[1])
     weights = np.array([np.interp(leads, learnt.leads, w) for w in learnt.weights[target].T])
     return np.asarray(values[0, 0] + (weights * (values - values[0, 0])).sum(axis=0))
@@ -137,7 +137,7 @@ def _widths(
     """[2, horizon]: how far the band reaches below and above."""
     leads = np.arange(horizon)
     errors = np.maximum.accumulate(learnt.errors[target])
-    # Beyond the leads that were tried, errors go on growing as they did, at most as a random walk's.
+    # Beyond the leads that were tried, errors grow as they did, at most like a random walk's.
     earlier = max(len(errors) - 4, 0)
     span = math.log(learnt.leads[-1] / learnt.leads[earlier])
     power = np.clip(math.log(errors[-1] / errors[earlier]) / (span or 1) * 1.25, 0.05, 0.5)

@@ -4,6 +4,7 @@ The model's own closed loop is best for the first steps. Further out it loses to
 level, a seasonal profile, a trend. Which of them, and from where, is for `calibration` to find.
 """
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -19,12 +20,15 @@ if TYPE_CHECKING:
 
 _PLAIN_PATHS = 7
 _PATHS_A_SEASON = 4
+BASE_PATH = 4  # the long-run level
+_LOOP_TREND = 16  # steps for which the closed loop is trusted with a trend
+_STEADY_ROWS = 96  # for which a slope must have held before it is carried on
 
 
 class Paths(NamedTuple):
     time: Floats  # [H]
     values: Floats  # [targets, paths, H]; the first path is the closed loop
-    drift: Floats  # [targets, H]: the change that the stream's own recent trend implies
+    drift: Floats  # [targets, H]: what the stream's recent slope would add to the paths
 
 
 def path_count(shape: Shape) -> int:
@@ -44,34 +48,34 @@ def candidates(stream: "Stream", rows: Floats, trend: Floats) -> Paths:
     for j, column in enumerate(shape.target_columns):
         scaling = network.parameters["scaling"][column]
         signals = signals_of(stream.state["alert"][j])
-        start, rise = loops[j, 0], trend[j] * leads
-        free = column < shape.inputs and not shape.paper
-        if free:
-            drift[j] = _drift(signals, leads)
+        # Other targets' own values must not reach their forecasts, and the paper has no more.
+        free = column < shape.inputs and not shape.paper and signals["rows"] > 0
+        start, rise = loops[j, 0], _slope(signals, trend[j], bool(shape.phases)) * leads * free
         driven = len(shape.target_columns) < shape.columns
-        room = (scaling["high"] - scaling["low"]) * (1.0 if driven else 0.25)
-        room = room + np.maximum(np.abs(rise), np.abs(drift[j]))
+        room = (scaling["high"] - scaling["low"]) * (1.0 if driven else 0.25) + np.abs(rise)
         low, high = min(scaling["low"], start) - room, max(scaling["high"], start) + room
         values[j] = np.clip(loops[j], low, high)
-        # Other targets' own values must not reach their forecasts, and the paper has no more.
-        if free and signals["rows"]:
-            daily = _daily(signals, local, stream.model.step_seconds)
-            paths = [start + drift[j], start + rise, signals["mean"], signals["base"]]
-            paths += [daily, daily + signals["offset"] + rise]
-            for latest, profile, period in _seasons(stream, column, local):
-                smooth = _smooth(profile, int(period**0.5 / 3))
-                paths += [latest, profile, smooth, profile + (start - profile[0]) + rise]
-            for k, path in enumerate(paths, 1):
-                values[j, k] = np.where(np.isnan(path), signals["mean"], path)
+        if not free:
+            continue
+        daily = _daily(signals, local, stream.model.step_seconds)
+        paths = [start - rise, start, signals["mean"], signals["base"]]
+        paths += [daily, daily + signals["offset"], *_seasons(stream, column, local, start, rise)]
+        for k, path in enumerate(paths, 1):
+            values[j, k] = np.where(np.isnan(path), signals["mean"], path) + rise
+        if rise[-1] and not driven and horizon > _LOOP_TREND:
+            # The loop sees levels only within their training range, and soon loses a trend.
+            steady = values[j, -1 if shape.phases else 2, _LOOP_TREND:]
+            values[j, 0, _LOOP_TREND:] = values[j, 0, _LOOP_TREND] + steady - steady[0]
+        if signals["slope_rows"] >= _STEADY_ROWS:
+            reach = 8 * signals["slope_rows"]
+            drift[j] = signals["slope"] * reach * np.tanh(leads / reach) - rise
     return Paths(time, values, drift)
 
 
-def _drift(signals: Record, leads: Floats) -> Floats:
-    """The recent slope, carried on for a few times as long as it has held."""
-    if signals["slope_rows"] < 96:
-        return np.zeros(len(leads))
-    reach = 8 * signals["slope_rows"]
-    return np.asarray(signals["slope"] * reach * np.tanh(leads / reach))
+def _slope(signals: Record, trend: float, seasonal: bool) -> float:
+    """The trend of the training rows, unless the stream has plainly left it."""
+    left = abs(signals["slope"] - trend) > 2 * signals["slope_wobble"] + 0.1 * abs(trend)
+    return float(signals["slope"] if trend and left and not seasonal else trend)
 
 
 def _daily(signals: Record, local: Floats, step: float | None) -> Floats:
@@ -84,8 +88,10 @@ def _daily(signals: Record, local: Floats, step: float | None) -> Floats:
     return np.asarray(np.interp(local % DAY * (NODES / DAY), nodes, profile))
 
 
-def _seasons(stream: "Stream", column: int, local: Floats) -> list[tuple[Floats, Floats, float]]:
-    """For each season: the values of its last turn, its running profile, and its period."""
+def _seasons(
+    stream: "Stream", column: int, local: Floats, start: float, rise: Floats
+) -> Iterator[Floats]:
+    """For each season: its last turn, its profile, that smoothed, and that moved to the present."""
     network = stream.model.network
     step, months, origin = network.parameters["clock"].item()
     scaling = network.parameters["scaling"][column]
@@ -93,19 +99,19 @@ def _seasons(stream: "Stream", column: int, local: Floats) -> list[tuple[Floats,
         positions = local / step - origin
     else:
         positions = stream.state["head"]["position"] + 1 + np.arange(len(local))
-    found, first = [], 0
-    periods = network.parameters["season"]["period"].tolist()
+    periods, first = network.parameters["season"]["period"].tolist(), 0
     for period, phases in zip(periods, network.layout.shape.phases, strict=True):
-        at = np.minimum(((positions + 0.5) / period % 1 * phases).astype(int), phases - 1)
-        entries = stream.state["tables"][column, first + at].astype(float)
-        latest, profile = (scaling["centre"] + scaling["spread"] * entries).T
-        found.append((latest, profile, period))
+        table = stream.state["tables"][column, first : first + phases]
         first += phases
-    return found
-
-
-def _smooth(path: Floats, reach: int) -> Floats:
-    """A moving mean over `reach` steps on either side, of the values that are known."""
-    known, window = ~np.isnan(path), np.ones(2 * reach + 1)
-    sums, counts = (np.convolve(x, window) for x in (np.where(known, path, 0.0), known))
-    return np.asarray(sums / np.where(counts, counts, np.nan))[reach : reach + len(path)]
+        reach = int(phases**0.5 / 3)
+        at = ((positions + 0.5) / period % 1 * phases).astype(int)
+        at = np.concatenate([at[0] + np.arange(-reach, 0), at, at[-1] + np.arange(1, reach + 1)])
+        latest, profile = (scaling["centre"] + scaling["spread"] * table[at % phases].astype(float)).T
+        known, window = ~np.isnan(profile), np.ones(2 * reach + 1)
+        sums, counts = (np.convolve(x, window, "valid") for x in (np.where(known, profile, 0), known))
+        smooth = sums / np.where(counts, counts, np.nan)
+        latest, profile = latest[reach:][: len(local)], profile[reach:][: len(local)]
+        yield from (latest, profile, smooth)
+        # Under a trend each entry is as old as its place in the turn, so the turn is a ramp.
+        ramp = rise[(np.arange(len(local)) % period).astype(int)]
+        yield profile - ramp + (start - profile[0])

@@ -23,7 +23,7 @@ from adesn.core.gauges import (
     SURPRISE,
     UNREST,
 )
-from adesn.core.jit import Record, address_of, clip, compiled, float_fields, inlined, record
+from adesn.core.jit import Record, address_of, clip, compiled, doubles, float_fields, inlined, record
 
 NODES = 48  # of the daily profile, which is linear between them
 
@@ -57,6 +57,7 @@ SOFT_NOISE_MARGIN = 0.44  # the same for softened signals, whose tails are short
 LEAST = 0.12  # the smallest margin, in mean errors
 SOFT_LEAST = 0.049
 YOUTH_MARGIN = 1.7  # added, over the number of blocks seen
+SLOW_YOUTH_MARGIN = 2.5  # the same for means, of which a block is a smaller sample
 
 INDEPENDENT = 0.1  # the correlation of neighbouring rows under which a series is noise
 SHORT_TAIL = 0.26  # the errors' tail weight under which they are noise; Gaussian ones have 0.2
@@ -77,8 +78,9 @@ SIGNALS = np.dtype(
             "noise",  # the mean distance from the forecast
             "swing",  # from the base
             "misfit",  # from the daily profile
-            "earlier_mean",  # at the end of the last block
-            "slope",  # the mean's recent change in a row,
+            "forecasts",  # their sum over the open block,
+            "earlier_forecasts",  # and over the one before
+            "slope",  # their recent change in a row,
             "slope_wobble",  # how much that varies,
             "slope_rows",  # and for how long it has kept one way
             *("mean", "shift", "drift", "seasonal", "burst", "unrest", "erratic", "movement"),
@@ -134,6 +136,17 @@ def usual_at(signals: Record, seen: Record) -> float:
         return math.nan
     first, second = signals.profile[early], signals.profile[late]
     return first + share * (second - first)  # type: ignore[no-any-return]
+
+
+@inlined
+def follows_profile(signals: Record, usual: float) -> bool:
+    return signals.misfit < 0.7 * signals.swing and signals.around_profile.rows > 8 and not math.isnan(usual)
+
+
+@inlined
+def is_firm(signals: Record, cyclic: bool) -> bool:
+    """Whether the profile, or else the base, tells the value nearly as well as the model does."""
+    return (signals.misfit if cyclic else signals.swing) < 2 * signals.noise  # type: ignore[no-any-return]
 
 
 @inlined
@@ -227,6 +240,7 @@ def take(signals: Record, seen: Record, error: float, usual: float, sensitivity:
     signals.erratic += max(fresh, 1 / ERRATIC_ROWS) * (_soften(size, noise) - signals.erratic)
     signals.movement += max(fresh, 1 / QUIET_ROWS) * (abs(value - signals.tamed) - signals.movement)
     signals.tamed = value
+    signals.forecasts += seen.forecast
 
     # A jump is over in a row, so each one is news.
     for index in (JUMP, JUMP + 1, SURPRISE):
@@ -279,8 +293,9 @@ def learn_normal(signals: Record, seen: Record, usual: float) -> None:
 @inlined
 def _follow_slope(signals: Record) -> None:
     """No gauge reads the slope: it is kept for forecasts of many steps."""
-    change = (signals.mean - signals.earlier_mean) / BLOCK if signals.rows > BLOCK else 0.0
-    signals.earlier_mean = signals.mean
+    change = (signals.forecasts - signals.earlier_forecasts) / BLOCK**2
+    change = change if signals.rows > BLOCK else 0.0
+    signals.earlier_forecasts, signals.forecasts = signals.forecasts, 0.0
     signals.slope_wobble += 0.2 * (abs(change - signals.slope) - signals.slope_wobble)
     signals.slope += 0.2 * (change - signals.slope)
     steady = abs(signals.slope) > 1.5 * signals.slope_wobble and change * signals.slope > 0
@@ -310,23 +325,41 @@ def _close_blocks(signals: Record) -> None:
             continue
         soft = SHIFT <= index < SURPRISE or index >= ERRATIC
         margin = margins[index] + plain * (SOFT_NOISE_MARGIN if soft else NOISE_MARGIN)
-        margin += YOUTH_MARGIN / (gauge.blocks + 1)
+        margin += (YOUTH_MARGIN if index < MEAN else SLOW_YOUTH_MARGIN) / (gauge.blocks + 1)
         least = SOFT_LEAST if soft else 3.0 if index == SURPRISE else tiny + LEAST * signals.noise
         gauges.close_block(gauge, margin, least, leap, 2 if index < LEVEL else 4)
 
 
 @compiled
-def settle(signals: Record, distance: float, largest_error: float) -> None:
-    """Accept a lasting change: the series is `distance` higher, with errors of this size."""
-    signals.base += distance
-    signals.tamed += distance
-    signals.earlier_mean += signals.base - signals.mean
-    signals.mean = signals.base
-    signals.shift = signals.drift = signals.seasonal = 0.0
+def start_over(signals: Record) -> None:
+    """Forget everything."""
+    for i in range(SIZE // 8):
+        doubles(address_of(signals))[i] = 0.0
+    for index in range(COUNT):
+        gauges.reset(gauge_of(signals, index))
+
+
+@compiled
+def settle(signals: Record, level: float, noise: float) -> None:
+    """Accept a lasting change: the series now lies around `level`, with errors of size `noise`."""
+    distance = level - signals.base
+    if abs(distance) > 1e12 * (min(abs(level), abs(signals.base)) + signals.swing + 1):
+        start_over(signals)  # rounding would leave nothing of what was learnt
+        return
+    signals.base = signals.tamed = signals.mean = level
+    signals.offset = signals.shift = signals.drift = signals.seasonal = 0.0
     for node in range(NODES):
         signals.profile[node] += distance
     for index in (LEVEL, MEAN):
         gauges.move(gauge_of(signals, index + (distance < 0)), abs(distance))
-    for index in (JUMP, JUMP + 1):
-        gauges.accept(gauge_of(signals, index), largest_error)
-    signals.noise = max(signals.noise, largest_error / 4)
+    growth = noise - signals.noise
+    if growth < 0.5 * signals.noise:
+        return
+    # The heights are those that Gaussian noise of this size reaches in a few thousand rows.
+    for index, height in ((JUMP, 4.5), (JUMP + 1, 4.5), (BURST, 2.4), (UNREST, 1.3)):
+        gauges.accept(gauge_of(signals, index), height * noise)
+    for index, height in ((LEVEL, 4.5), (LEVEL + 1, 4.5), (MEAN, 0.8), (MEAN + 1, 0.8)):
+        gauge = gauge_of(signals, index)
+        gauges.accept(gauge, gauge.usual + height * growth)
+    signals.noise = noise
+    signals.swing, signals.misfit = max(signals.swing, noise), max(signals.misfit, noise)
