@@ -44,7 +44,6 @@ _SUDDEN = 3 << JUMP | 1 << SURPRISE
 
 CALM_ROWS = 5  # normal rows in a row that end an incident
 LONGEST = 120  # rows after which a change is the new normal
-ECHO = 1.2  # an error counts as at most this many times the distance from the usual value
 _SKIPPED_ROWS = 3  # a stream's first forecasts rest on nothing
 
 _INCIDENT = float_fields(
@@ -95,7 +94,7 @@ def _allowance(incident: Record, watch: Record, seen: Record) -> float:
         incident.local_time = seen.local_time
     if steps <= 1:
         return 1.0
-    return max(1.0, min(steps, 2 * watch.swing / (watch.noise + 1e-100) - 1))  # type: ignore[no-any-return]
+    return max(1.0, min(steps, 2 * watch.swing / (watch.noise + 1e-100) - 1))
 
 
 @inlined
@@ -106,7 +105,7 @@ def _telling_error(incident: Record, watch: Record, seen: Record, usual: float) 
     cyclic = signals.follows_profile(watch, usual)
     if signals.is_firm(watch, cyclic) and not signals.is_young(watch):
         distance = abs(seen.actual - (usual + watch.offset if cyclic else watch.base))
-        most = ECHO * distance + watch.noise
+        most = max(distance, watch.noise)
         return clip(error, -most, most)
     return error  # type: ignore[no-any-return]
 
@@ -118,7 +117,7 @@ def _open(incident: Record, watch: Record, seen: Record, usual: float, tripped: 
         first += 1
     sudden = tripped & _SUDDEN != 0
     seasonal = tripped & 3 << SEASONAL != 0 or signals.follows_profile(watch, usual)
-    incident.reason, incident.cyclic = 0 if sudden else _REASON_OF_GAUGE[first], seasonal
+    incident.reason, incident.cyclic = _REASON_OF_GAUGE[first], seasonal
     incident.firm = signals.is_firm(watch, seasonal)
     if sudden:
         incident.anchor = seen.forecast - (usual if seasonal else 0.0)
@@ -157,7 +156,7 @@ def _is_abnormal(incident: Record, watch: Record, seen: Record, distance: float)
             incident.returned = step < 0
         if incident.returned and abs(seen.actual - seen.forecast) < max(3 * noise, 0.35 * size):
             return False
-    return abs(distance) > max(0.35 * size, clip(0.6 * size, incident.slack, 2 * incident.slack))  # type: ignore[no-any-return]
+    return abs(distance) > max(0.35 * size, clip(0.6 * size, incident.slack, 2 * incident.slack))
 
 
 @compiled
@@ -176,7 +175,7 @@ def _pursue(
         incident.size += (abs(distance) - incident.size) / incident.abnormal
         if distance * options.direction >= 0 and abs(distance) >= options.min_deviation:
             incident.reported = max(incident.reported, seen.ready)
-        if tripped & _SUDDEN and incident.reason not in (_ABOVE, _BELOW):
+        if tripped & _SUDDEN and (incident.rows == 1 or abs(distance) > 1.5 * incident.size):
             incident.reason = _ABOVE if seen.actual > seen.forecast else _BELOW
     stuck = incident.reason == _REASON_OF_GAUGE[QUIET] and gauge_of(watch, QUIET).spent
     incident.calm = 0.0 if abnormal or stuck else incident.calm + 1
@@ -194,7 +193,7 @@ def _pursue(
 def _score(seen: Record) -> float:
     error = seen.actual - seen.forecast
     reach = seen.upper - seen.forecast if error > 0 else seen.forecast - seen.lower
-    return min(abs(error) / max(reach, 1e-9 * seen.scale), 1e9)  # type: ignore[no-any-return]
+    return min(abs(error) / max(reach, 1e-9 * seen.scale), 1e9)
 
 
 @compiled

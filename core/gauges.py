@@ -93,7 +93,7 @@ def _record(gauge: Record, leap: float) -> float:
     for i in range(depth - 2, -1, -1):
         second = first
         first = clip(gauge.peaks[i] - gauge.usual, 0.0, leap * max(second, gauge.wobble))
-    return first + SECOND * (second - first)  # type: ignore[no-any-return]
+    return first + SECOND * (second - first)
 
 
 @compiled

@@ -59,7 +59,17 @@ def candidates(stream: "Stream", rows: Floats, trend: Floats) -> Paths:
             continue
         daily = _daily(signals, local, stream.model.step_seconds)
         paths = [start - rise, start, signals["mean"], signals["base"]]
-        paths += [daily, daily + signals["offset"], *_seasons(stream, column, local, start, rise)]
+        paths += [daily, daily + signals["offset"]]
+        since_shift = signals["rows"] - signals["moved_at"] if signals["moved_at"] else np.inf
+        for period, latest, profile, smooth in _seasons(stream, column, local):
+            # A season's table takes a turn to see a level shift, and several to believe it.
+            if since_shift < period:
+                latest = daily
+            if since_shift < 5 * period:
+                profile = smooth = latest
+            # Under a trend each entry is as old as its place in the turn, so the turn is a ramp.
+            moved = profile - rise[(leads % period).astype(int)] + (start - profile[0])
+            paths += [latest, profile, smooth, moved]
         for k, path in enumerate(paths, 1):
             values[j, k] = np.where(np.isnan(path), signals["mean"], path) + rise
         if rise[-1] and not driven and horizon > _LOOP_TREND:
@@ -89,9 +99,9 @@ def _daily(signals: Record, local: Floats, step: float | None) -> Floats:
 
 
 def _seasons(
-    stream: "Stream", column: int, local: Floats, start: float, rise: Floats
-) -> Iterator[Floats]:
-    """For each season: its last turn, its profile, that smoothed, and that moved to the present."""
+    stream: "Stream", column: int, local: Floats
+) -> Iterator[tuple[float, Floats, Floats, Floats]]:
+    """For each season: its period, its last turn, its running profile, and that smoothed."""
     network = stream.model.network
     step, months, origin = network.parameters["clock"].item()
     scaling = network.parameters["scaling"][column]
@@ -106,12 +116,13 @@ def _seasons(
         reach = int(phases**0.5 / 3)
         at = ((positions + 0.5) / period % 1 * phases).astype(int)
         at = np.concatenate([at[0] + np.arange(-reach, 0), at, at[-1] + np.arange(1, reach + 1)])
-        latest, profile = (scaling["centre"] + scaling["spread"] * table[at % phases].astype(float)).T
+        latest, profile = (
+            scaling["centre"] + scaling["spread"] * table[at % phases].astype(float)
+        ).T
         known, window = ~np.isnan(profile), np.ones(2 * reach + 1)
-        sums, counts = (np.convolve(x, window, "valid") for x in (np.where(known, profile, 0), known))
+        sums, counts = (
+            np.convolve(x, window, "valid") for x in (np.where(known, profile, 0), known)
+        )
         smooth = sums / np.where(counts, counts, np.nan)
         latest, profile = latest[reach:][: len(local)], profile[reach:][: len(local)]
-        yield from (latest, profile, smooth)
-        # Under a trend each entry is as old as its place in the turn, so the turn is a ramp.
-        ramp = rise[(np.arange(len(local)) % period).astype(int)]
-        yield profile - ramp + (start - profile[0])
+        yield period, latest, profile, smooth

@@ -23,7 +23,16 @@ from adesn.core.gauges import (
     SURPRISE,
     UNREST,
 )
-from adesn.core.jit import Record, address_of, clip, compiled, doubles, float_fields, inlined, record
+from adesn.core.jit import (
+    Record,
+    address_of,
+    clip,
+    compiled,
+    doubles,
+    float_fields,
+    inlined,
+    record,
+)
 
 NODES = 48  # of the daily profile, which is linear between them
 
@@ -80,6 +89,7 @@ SIGNALS = np.dtype(
             "misfit",  # from the daily profile
             "forecasts",  # their sum over the open block,
             "earlier_forecasts",  # and over the one before
+            "moved_at",  # the row of the latest level shift; 0 for none
             "slope",  # their recent change in a row,
             "slope_wobble",  # how much that varies,
             "slope_rows",  # and for how long it has kept one way
@@ -114,7 +124,7 @@ def resolution(signals: Record) -> float:
 def rows_a_day(seen: Record) -> float:
     """Infinite where the rows cannot show a daily cycle."""
     usable = seen.step_seconds <= DAY / 4 and not math.isnan(seen.local_time)
-    return DAY / seen.step_seconds if usable else math.inf  # type: ignore[no-any-return]
+    return DAY / seen.step_seconds if usable else math.inf
 
 
 @inlined
@@ -140,7 +150,11 @@ def usual_at(signals: Record, seen: Record) -> float:
 
 @inlined
 def follows_profile(signals: Record, usual: float) -> bool:
-    return signals.misfit < 0.7 * signals.swing and signals.around_profile.rows > 8 and not math.isnan(usual)
+    return (
+        signals.misfit < 0.7 * signals.swing
+        and signals.around_profile.rows > 8
+        and not math.isnan(usual)
+    )
 
 
 @inlined
@@ -346,6 +360,8 @@ def settle(signals: Record, level: float, noise: float) -> None:
     if abs(distance) > 1e12 * (min(abs(level), abs(signals.base)) + signals.swing + 1):
         start_over(signals)  # rounding would leave nothing of what was learnt
         return
+    if abs(distance) > 3 * max(signals.noise, min(signals.misfit, signals.swing)):
+        signals.moved_at = signals.rows
     signals.base = signals.tamed = signals.mean = level
     signals.offset = signals.shift = signals.drift = signals.seasonal = 0.0
     for node in range(NODES):
