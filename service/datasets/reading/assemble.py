@@ -22,6 +22,7 @@ from adesn.service.datasets.reading.longform import Label, Series, find_labels, 
 from adesn.service.datasets.reading.numbers import NotNumbers, NumberReader
 from adesn.service.datasets.reading.options import ReadOptions
 from adesn.service.datasets.reading.order import usual_step
+from adesn.service.datasets.reading.reshape import reshape
 from adesn.service.datasets.reading.sentinels import blank_sentinels
 from adesn.service.datasets.reading.spelling import BOOLEANS, MISSING, Kind, kind, usual_kind
 from adesn.service.datasets.reading.table import Floats, Table
@@ -37,8 +38,9 @@ MAX_NOTES = 40
 def assemble(grid: Grid, options: ReadOptions, limits: Limits) -> Table:
     if not len(grid.rows):
         raise Invalid("The file has no rows of data.")
-    samples = {name: sample(cells) for name, cells in grid.columns.items()}
-    kinds = {name: _kind(grid, name, texts, options) for name, texts in samples.items()}
+    samples, kinds = _survey(grid, options)
+    if not (grid.literal or options.time_column) and reshape(grid, kinds, limits):
+        samples, kinds = _survey(grid, options)
     table = Table(None, False, None, None, {}, dropped=grid.dropped, notes=grid.notes)
     if axis := find_axis(grid, kinds, options):
         table.time = _keep_timed_rows(grid, axis, kinds)
@@ -72,6 +74,11 @@ def assemble(grid: Grid, options: ReadOptions, limits: Limits) -> Table:
     if len(table.notes) > MAX_NOTES:
         table.notes[MAX_NOTES:] = [f"{len(table.notes) - MAX_NOTES} more notes are left out."]
     return table
+
+
+def _survey(grid: Grid, options: ReadOptions) -> tuple[dict[str, list[str]], dict[str, Kind]]:
+    samples = {name: sample(cells) for name, cells in grid.columns.items()}
+    return samples, {name: _kind(grid, name, texts, options) for name, texts in samples.items()}
 
 
 def _kind(grid: Grid, name: str, texts: list[str], options: ReadOptions) -> Kind:

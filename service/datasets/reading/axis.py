@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from adesn.service.datasets.reading import times
-from adesn.service.datasets.reading.dates import lacks_year
 from adesn.service.datasets.reading.grid import (
     Cells,
     Grid,
@@ -28,7 +27,7 @@ _DATE_WORDS = "date|datetime|date[ _/]time|datum|fecha|data|ds|day|month|period|
 _TIME_WORDS = "time|time[ _]?stamp|zeit|zeitstempel|temps|tiempo|elapsed(?:[ _]time)?|时间|時間"
 _TIME_NAME = re.compile(rf"_?@?(?:({_DATE_WORDS})|{_TIME_WORDS})(?:[ _(\[/]+(\w+)[)\]]?)?")
 _CLOCK_NAME = "time|zeit|uhrzeit|hhmm(ss)?|hrmn"
-_EPOCH_NAME = re.compile(r"time|date|epoch|unix|clock|(^|_)(ts|t|dt|at)$|^(column_1|index|x)$")
+_EPOCH_NAME = re.compile(r"time|date|epoch|unix|clock|(^|_)(ts|t|dt|at)$|^(column_\d+|index|x)$")
 _NAMED_UNITS: dict[str | None, TimeUnit] = {
     **dict.fromkeys((None, "s", "sec", "seconds"), "s"),
     **{"ms": "ms", "us": "us", "ns": "ns", "min": "min", "minutes": "min"},
@@ -119,12 +118,14 @@ def _read(
         if (dated := _from_parts(grid, name, kinds)) is None:
             return None
         axis = dated
+    elif kinds[name] == "number" and grid.literal and not options.time_unit:
+        counts = _counts(cells)
+        unit = times.epoch_unit(counts[0]) or "s"
+        axis = Axis([name], times.from_count(name, counts, unit))
     elif kinds[name] == "number":
         if (counted := _from_numbers(name, cells, options.time_unit, chosen)) is None:
             return None
         axis = Axis([name], counted)
-    elif not chosen and lacks_year(list(dict.fromkeys(sample(cells)))):
-        return None
     else:
         axis = Axis([name], times.from_text(name, cells.cast(pa.string()), options.date_order))
     return axis if grid.literal else _with_time_of_day(grid, axis, kinds)
@@ -133,11 +134,16 @@ def _read(
 def _counts(cells: Cells) -> Floats:
     """Plain numbers, with NaN for any other cell."""
     try:
-        return floats(cells)
+        counts = floats(cells)
     except pa.ArrowInvalid:
-        text = pc.replace_substring(pc.utf8_trim_whitespace(cells), ",", ".")
+        text = pc.utf8_trim_whitespace(cells)
+        grouped = pc.match_substring_regex(text, r"^\d{1,3}(\D\d{3}){3,}$")
+        text = pc.if_else(grouped, pc.replace_substring_regex(text, r"\D", ""), text)
+        text = pc.replace_substring(text, ",", ".")
         plain = pc.match_substring_regex(text, r"^-?\d+(\.\d+)?([eE][-+]?\d+)?$")
-        return floats(pc.if_else(plain, text, None))
+        counts = floats(pc.if_else(plain, text, None))
+    counts[(counts > 1e20) | (counts < -1e20)] = np.nan
+    return counts
 
 
 def _from_numbers(name: str, cells: Cells, unit: TimeUnit | None, chosen: bool) -> Times | None:
@@ -145,12 +151,12 @@ def _from_numbers(name: str, cells: Cells, unit: TimeUnit | None, chosen: bool) 
     if unit:
         return times.from_count(name, counts, unit)
     some = counts[:: len(counts) // 1000 + 1]
-    some = some[np.abs(some) < 1e20]
+    some = some[~np.isnan(some)]
     if not len(some):
         return Times(np.full(len(counts), np.nan), False) if chosen else None
     low, typical, high = some.min(), float(np.median(some)), some.max()
     named = _TIME_NAME.fullmatch(name.lower())
-    steps = np.diff(np.clip(counts[:1000], -1e20, 1e20))
+    steps = np.diff(counts[:1000])
     ordered = max((steps >= 0).sum(), (steps <= 0).sum()) >= 0.9 * len(steps) and low < high
 
     digits = [text.removesuffix(".0") for text in sample(cells)[:50]]
@@ -159,6 +165,11 @@ def _from_numbers(name: str, cells: Cells, unit: TimeUnit | None, chosen: bool) 
         whole = pa.array(counts, mask=~(np.abs(counts) < 1e15)).cast(pa.int64(), safe=False)
         return times.from_text(name, whole.cast(pa.string()), None)
     if epoch := times.epoch_unit(typical):
+        if (steps == 0).any() and all(re.fullmatch(r"1[.,]?\d{0,5}E\+\d\d", t) for t in digits):
+            raise Invalid(
+                f"Column {quote(name)} has times like {quote(digits[0])}, which a spreadsheet has "
+                "rounded. Upload the original export, or set time_column=none."
+            )
         # A byte counter can be as large as a time, but seldom stays within a fifth of its size.
         plausible = (
             named or chosen or (ordered and high < 1.2 * low and 9e8 < _leading(typical) < 2.3e9)

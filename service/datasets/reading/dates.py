@@ -20,6 +20,11 @@ _WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 def read_days(name: str, texts: list[str], order: DateOrder | None) -> tuple[Floats, list[str]]:
     """Days since 1970 for each of a column's different dates (NaN if it is none), and notes."""
     fields = [_fields(text.lower()) for text in texts]
+    if _lacks_year(fields):
+        raise Invalid(
+            f"Column {quote(name)} has dates like {quote(texts[0])}, with no year. Add it, or set "
+            "time_column=none to take the rows in file order."
+        )
     if all(len(numbers[0]) == 4 for _, numbers in fields if numbers):
         return np.array([_day(each, "ymd") for each in fields]), []
     readings = {each: np.array([_day(f, each) for f in fields]) for each in _ORDERS}
@@ -46,11 +51,13 @@ def _settle(name: str, texts: list[str], readings: dict[DateOrder, Floats]) -> D
     return orders[0]
 
 
-def lacks_year(texts: list[str]) -> bool:
+def _lacks_year(fields: list[tuple[str, list[str]]]) -> bool:
     """Jan-20, Feb-20 are months of 2020, but Jan-20, Jan-21 are days of an unknown year."""
-    short = [f for text in texts[:50] if (f := _fields(text.lower()))[0] == "named"]
-    months = [numbers[0] for _, numbers in short if len(numbers) == 2 and len(numbers[1]) <= 2]
-    return bool(months) and 2 * sum(a == b for a, b in pairwise(months)) >= len(months) - 1
+    named = [numbers for form, numbers in fields[:50] if form == "named" and len(numbers) == 2]
+    months = [month for month, other in named if len(other) <= 2]
+    return 2 * len(months) > len(fields[:50]) and (
+        2 * sum(a == b for a, b in pairwise(months)) >= len(months) - 1
+    )
 
 
 def _fields(text: str) -> tuple[str, list[str]]:

@@ -104,6 +104,7 @@ def _is_counting(row: Row, typical: list[Row]) -> bool:
 
 def _with_header(above: list[tuple[int, Row]], layout: Layout) -> Layout:
     """The header is the row that names the most columns, and the lowest of those."""
+    above = [(i, row) for i, row in above if not re.fullmatch(r"[-+=:]*--[-+=:]*", "".join(row))]
     rows = [(i, row) for i, row in above if not is_comment(row)]
     if not rows and above:  # NumPy and sadf write the header as a comment
         index, row = above[-1]

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +22,7 @@ _WHAT = re.compile(
 )
 _WHERE = re.compile(
     r"(host|instance|sensor|device|node|server|pod|station|meter|channel|iface|dev)[ _]?(name|id)?"
-    r"|(unique|series|item|tag)[ _]?id"
+    r"|(unique|series|item|tag|entity)[ _]?id"
 )
 _JUST_A_VALUE = re.compile(r"_?(value|val|reading|wert)|column_\d+")
 
@@ -49,15 +50,13 @@ def find_labels(
         chosen = dict.fromkeys(column_named(grid, name, "series_column") for name in names)
         return [_label(name, grid.columns[name]) for name in chosen if name in grid.columns]
     rows = len(time)
-    rising = bool((time[1:] > time[:-1]).all())
-    uneven = bool(texts) and _evenness(np.diff(time[:5000] if rising else np.sort(time))) < 0.7
+    start = np.diff(time[:5000])
+    tidy = (time[1:] > time[:-1]).all() and (not texts or _evenness(start) >= 0.7)
     labels, others = [], []
     for name in texts + numeric:
         what, where = _WHAT.fullmatch(name.lower()), _WHERE.fullmatch(name.lower())
         named = (what or where) if name in texts else where and name.lower().endswith("id")
-        if (named or uneven or not rising) and (
-            name in texts or _could_be_ids(grid.columns[name], numeric)
-        ):
+        if (named or not tidy) and (name in texts or _could_be_ids(grid.columns[name], numeric)):
             count = pc.count_distinct(grid.columns[name]).as_py()
             if named and count <= max(1, rows // 2):
                 labels.append(_label(name, grid.columns[name]))
@@ -73,8 +72,9 @@ def find_labels(
     for is_number, count, name in sorted(others)[:20]:
         label = _label(name, grid.columns[name])
         if groups.max() + 1 == rows:
-            if uneven and not is_number and not labels and _evens_out(time, label):
-                return [label]
+            alone = not is_number and all(len(each.texts) == 1 for each in labels)
+            if alone and (_restarts(time, label) or _evens_out(time, label)):
+                return [*labels, label]
             continue
         finer = _combine(groups, label)
         told_apart = finer.max() - groups.max()
@@ -94,8 +94,17 @@ def _evenness(steps: Floats) -> float:
     return float(np.mean(np.abs(steps - usual) <= 0.1 * usual))
 
 
+def _restarts(time: Floats, label: Label) -> bool:
+    """Whether the labels come one block after another, and time starts again with each."""
+    changes = np.flatnonzero(np.diff(label.codes))
+    steps = np.sign(np.diff(time))
+    return len(changes) == len(label.texts) - 1 and (steps[changes] * steps.sum() < 0).mean() > 0.5
+
+
 def _evens_out(time: Floats, label: Label) -> bool:
     """Whether each label keeps a rhythm of its own, as series scraped at different moments do."""
+    if _evenness(np.diff(np.sort(time))) >= 0.7:
+        return False
     order = np.lexsort((time, label.codes))
     return _evenness(np.diff(time[order])[np.diff(label.codes[order]) == 0]) > 0.9
 
@@ -133,28 +142,35 @@ def split(
     sizes = np.bincount(groups)
     check_size(0, len(sizes) * columns, limits)
     sources, keys = [], []
-    for rows in np.split(np.argsort(groups, kind="stable"), np.cumsum(sizes)[:-1]):
+    by_group = np.argsort(groups.astype(np.min_scalar_type(len(sizes))), kind="stable")  # by radix
+    for rows in np.split(by_group, np.cumsum(sizes)[:-1]):
         order, sorted_keys = oldest_first(time[rows], wall_clock)
         sources.append(rows[order])
         keys.append(sorted_keys)
 
-    # A moment gets as many rows as the series with the most samples at that moment.
+    axis, targets = _join([time[source] for source in sources], keys, columns, limits)
+    texts_of = [{each.name: each.texts[each.codes[s[0]]] for each in labels} for s in sources]
+    return axis, list(map(Series, texts_of, sources, targets))
+
+
+def _join(
+    times: list[Floats], keys: list[Floats], columns: int, limits: Limits
+) -> tuple[Floats, Sequence[Indices | slice]]:
+    """One axis for all series. A moment gets as many rows as any of them has samples there."""
+    if all(np.array_equal(each, keys[0]) for each in keys):
+        check_size(len(keys[0]), len(keys) * columns, limits)
+        return times[0], [slice(None)] * len(keys)
     moments = np.unique(np.concatenate(keys))
     depth = np.ones(len(moments), dtype=np.intp)
-    places = [
-        (np.searchsorted(moments, k), np.arange(len(k)) - np.searchsorted(k, k)) for k in keys
-    ]
+    places = [(moments.searchsorted(k), np.arange(len(k)) - k.searchsorted(k)) for k in keys]
     for moment, repeat in places:
         np.maximum.at(depth, moment, repeat + 1)
-    check_size(int(depth.sum()), len(sizes) * columns, limits)
-    starts = np.cumsum(depth) - depth
-    axis, series = np.empty(depth.sum()), []
-    for source, (moment, repeat) in zip(sources, places, strict=True):
-        target = starts[moment] + repeat
-        axis[target] = time[source]
-        texts = {label.name: label.texts[label.codes[source[0]]] for label in labels}
-        series.append(Series(texts, source, target))
-    return axis, series
+    check_size(int(depth.sum()), len(keys) * columns, limits)
+    starts, axis = np.cumsum(depth) - depth, np.empty(depth.sum())
+    targets = [starts[moment] + repeat for moment, repeat in places]
+    for target, time in zip(targets, times, strict=True):
+        axis[target] = time
+    return axis, targets
 
 
 def series_name(column: str, alone: bool, series: Series, labels: list[Label]) -> str:

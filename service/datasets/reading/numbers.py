@@ -88,7 +88,9 @@ class NumberReader:
         mark = self.given_mark or _proven_mark(texts)
         if mark is None and (self.delimiter, self.file_mark) != (",", ","):
             mark = self.file_mark
-        doubtful = mark is None and (self.delimiter == ";" or self.file_mark == ",")
+        # 1.234 may be grouped in a file with semicolons, or in a column that also holds 987.
+        mixed = self.delimiter != "," and any(map(str.isdigit, texts)) and "." in "".join(texts)
+        doubtful = mark is None and (self.delimiter == ";" or self.file_mark == "," or mixed)
         marks = sorted({text for text in texts if text.lower() in self.missing})
         self.marks_seen |= dict.fromkeys(marks)
         if not doubtful:

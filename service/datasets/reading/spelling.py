@@ -4,10 +4,12 @@ import re
 import unicodedata
 from typing import Literal
 
+from adesn.service.datasets.reading.units import looks_like_unit
+
 # In lower case. The last lines are spreadsheets' errors and plant historians' states.
 _MARKS = (
     "|-|--|---|–|—|.|..|...|?|*|na|n/a|n.a.|n.a|<na>|nan|-nan|nat|null|(null)|\\n|nil|none|nd|n/d"
-    "|undefined|missing|no data|nodata|no value|k.a.|(blank)"
+    "|undefined|unavailable|unknown|missing|no data|nodata|no value|k.a.|(blank)"
     "|#n/a|#na|#nv|#n/d|#n/b|#div/0!|#value!|#wert!|#valeur!|#ref!|#num!|#name?|#null!|#error!"
     "|bad|bad input|i/o timeout|comm fail|shutdown|intf shut|pt created|scan off|calc failed"
     "|configure|not connect|no sample|no result|arc off-line|out of serv|over range|under range"
@@ -20,12 +22,14 @@ BOOLEANS = {"true": 1, "false": 0, "yes": 1, "no": 0, "on": 1, "off": 0, "wahr":
 NUMBER = (
     r"^(?P<before>[-+−(]? ?(?:[$€£¥₹] ?-?)?)"
     r"(?P<digits>\d+(?:[.,']\d+| \d\d\d)*\.?|[.,]\d+)(?P<exponent>[eE][-+−]?\d+)?"
-    r"(?P<after>[-)]?) ?(?P<unit>[^-+\d\s.,:;|()\"'][^-+\s.,:;|()\"]{0,11})?$"
+    r"(?P<after>[-)]?) ?(?P<unit>(?:[KM] )?[^-+\d\s.,:;|()\"'][^-+\s.,:;|()\"]{0,11})?$"
 )
 CLOCK = (
-    r"(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?"
+    r"(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,:]\d+)?))?"
     r" ?(?P<half>[AaPp]\.? ?[Mm]\.?)?"
 )
+
+MORNING, AFTERNOON = "上午|午前|오전", "下午|午後|오후"  # written before the clock time
 
 _MONTH_NAMES = (
     "january januar janvier enero gennaio januari janeiro jänner",
@@ -58,7 +62,10 @@ _DAY = (
     rf"|{_MONTH}[-/ ]+\d{{1,4}}(?:st|nd|rd|th)?(?:[-/, ]+\d{{2,4}})?|\d{{4}}[- ]{_MONTH}"
     r")[.,]?"
 )
-_DATE = re.compile(_DAY + r"(?:$|[t ,_:@-]+\d\d?(?:[:.]?\d\d[\d:.,]*)?(?:$| ?[-+a-z][^,;\t|]*$))")
+_DATE = re.compile(
+    _DAY + rf"(?:$|[t ,_:@-]+(?:(?:{MORNING}|{AFTERNOON}) ?)?"
+    r"\d\d?(?:[:.]?\d\d[\d:.,]*)?(?:$| ?[-+a-z][^,;\t|]*$))"
+)
 BARE_DATE = re.compile(_DAY + r"|\d{6}|\d{8}")
 _NUMBER = re.compile(NUMBER, re.ASCII)
 _CLOCK = re.compile(rf"{CLOCK} ?(?:Z|UTC|[-+]\d\d:?\d\d)?")
@@ -78,7 +85,11 @@ def kind(cell: str) -> Kind:
         return "clock"
     if _DATE.match(lower):
         return "date"
-    return "number" if _NUMBER.match(text) or lower.lstrip("+-") in ("inf", "infinity") else "text"
+    if number := _NUMBER.match(text):
+        unit = number["unit"] or "%"
+        code = " " not in text and unit.isalpha() and not looks_like_unit(unit)  # 5xx, 2nd
+        return "text" if code else "number"
+    return "number" if lower.lstrip("+-") in ("inf", "infinity") else "text"
 
 
 def is_time(cell: str) -> bool:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from adesn.service.datasets.reading.dates import read_days
 from adesn.service.datasets.reading.grid import Cells, chunks, floats, matching, quote
 from adesn.service.datasets.reading.options import DateOrder, TimeUnit
-from adesn.service.datasets.reading.spelling import CLOCK
+from adesn.service.datasets.reading.spelling import AFTERNOON, CLOCK, MORNING
 from adesn.service.datasets.reading.table import Floats, Indices, Mask
 from adesn.service.errors import Invalid
 
@@ -21,8 +21,8 @@ MAX_DATES = 200_000  # five centuries of days
 
 _STAMP = (
     rf"^(?P<date>.*?)(?:[Tt ,_:@-]+{CLOCK} ?"
-    r"(?P<zone>[A-Za-z]{0,5} ?(?:[-+]\d\d?:?(?:\d\d)?)?)"
-    r"(?: [A-Z]{3,5}| \(.*\)|\[.*\])?(?P<year> \d{4})?)?$"
+    r"(?P<zone>[A-Za-z]+/[\w/]+|[A-Za-z]{0,5} ?(?:[-+]\d\d?:?(?:\d\d)?)?)"
+    r"(?: [A-Z]{3,5}| \(.*\)|\[.*\]| - \d.*)?(?P<year> \d{4})?)?$"
 )
 # Hours east of UTC. Abbreviations with several meanings (CST, IST, BST) are left out.
 _ZONES = {
@@ -148,6 +148,8 @@ def _split(cells: Cells) -> tuple[Cells, Floats, Cells]:
     """Each cell's date, its seconds since midnight, and its zone; the texts as dictionaries."""
     if not pc.all(pc.string_is_ascii(cells)).as_py():
         cells = pc.utf8_normalize(cells, "NFKC")
+        for words, half in (MORNING, "AM"), (AFTERNOON, "PM"):
+            cells = pc.replace_substring_regex(cells, rf"(?:{words}) ?([\d:.]+)", rf"\1 {half}")
     cells = pc.utf8_trim_whitespace(pc.fill_null(cells, ""))
     if matching(cells[:20], r"^\d{8}[T _-]?\d{4}").any():
         compact = r"^(\d{8})[T _-]?(\d\d)(\d\d)(\d\d)?"
@@ -157,7 +159,11 @@ def _split(cells: Cells) -> tuple[Cells, Floats, Cells]:
     date, hour, minute, second, half, zone, year = (pc.struct_field(parts, [i]) for i in range(7))
     h, m, s = (
         floats(pc.utf8_lpad(part, 1, "0"))
-        for part in (hour, minute, pc.replace_substring(second, ",", "."))
+        for part in (
+            hour,
+            minute,
+            pc.replace_substring(pc.replace_substring(second, ",", "."), ":", "."),
+        )
     )
     if (twelve_hour := floats(pc.binary_length(half)) > 0).any():
         h = np.where(twelve_hour & (h <= 12), h % 12 + 12 * matching(half, "^[Pp]"), h)

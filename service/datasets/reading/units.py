@@ -16,6 +16,7 @@ _SPANS = {"sec": 1, "min": 60, "hour": 3600, "day": 86_400, "week": 604_800}
 SCALES: dict[str, tuple[str, float]] = {
     **{p + base: (base, n) for base in _PHYSICAL for p, n in (_SI | _LARGE).items()},
     **{p + base: (base, n) for base in _DATA + _RATES for p, n in (_LARGE | _BINARY).items()},
+    **{f"{p} {base}": (base, _LARGE[p]) for base in _RATES for p in "KM"},
     **{p: ("", n) for p, n in (_LARGE | _BINARY | _COUNTS).items()},
     **{unit: ("s", n) for unit, n in _SECONDS.items()},
     **{unit + plural: ("s", n) for unit, n in _SPANS.items() for plural in ("", "s")},

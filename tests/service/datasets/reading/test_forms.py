@@ -114,6 +114,12 @@ TEXT_FORMS = {
     "remarks": lines(lambda h, r: [h + ",remark"] + [row + ',"fine;\nreally"' for row in r]),
     "long": "time,metric,value\n" + "".join(f"{t},{n},{v}\n" for t, n, v in SAMPLES),
     "long, no header": "".join(f"{n};{t};{v}\n" for t, n, v in SAMPLES),
+    "a time for each column": "time,cpu,time,load\n"
+    + "".join(f"{t},{a},{u},{b}\n" for (t, a, _), (u, _, b) in zip(ROWS, ROWS[::-1], strict=True)),
+    "times across": "".join(
+        ",".join(map(str, row)) + "\n" for row in (["", *ISO], ["cpu", *CPU], ["load", *LOAD])
+    ),
+    "markdown": lines(lambda h, r: [f"|{x}|".replace(",", "|") for x in (h, "--,--,--", *r)]),
     "influx": "\r\n".join(
         f"#group,false,false,true,false,false,true\r\n,result,table,_start,_time,_value,_field{tag}"
         + "".join(f"\r\n,,0,{ISO[0]},{t},{v},{n}{tag}" for t, n, v in SAMPLES if n == name)
@@ -130,6 +136,10 @@ TIME_FORMS = {
         "%Y-%m-%d %H:%M:%S +0000 UTC",
         "%Y-%m-%d %I:%M:%S %p",
         "%Y/%m/%d %H:%M",
+        "%Y-%m-%d %H:%M:%S:000",
+        "%d.%m.%Y %H:%M - %d.%m.%Y %H:15",
+        lambda t: f"{t:%Y/%m/%d} {'上下'[t.hour >= 12]}午 {t:%I:%M:%S}",
+        lambda t: f"{t.timestamp():,.0f}",
         "%Y%m%dT%H%M%SZ",
         "%Y%m%d%H%M",
         "%y-%m-%d %H:%M",
