@@ -19,7 +19,7 @@ FIELDS = {
     Kind.MODELS: ("name", "version", "targets", "inputs", "profile", "created_at"),
     Kind.JOBS: ("id", "kind", "model", "version", "state", "progress", "error"),
     Kind.SESSIONS: ("id", "model", "version", "seq", "anomaly_score", "alert", "stepped_at"),
-    Kind.WATCHES: ("name",),
+    Kind.WATCHES: ("name", "configured", "samples", "status"),
 }
 
 

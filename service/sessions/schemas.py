@@ -1,7 +1,8 @@
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from adesn.core import StreamOptions
 from adesn.service.schemas import Name, Overrides, Paging, RequestBody, VersionNumber
@@ -112,7 +113,10 @@ class ManyStepsRequest(RequestBody):
         json_schema_extra={"examples": [{"steps": [{"session": "web-1", "values": {"cpu": 59}}]}]}
     )
 
-    steps: list[AddressedStep] = Field(max_length=MOST_SESSIONS_A_CALL, fail_fast=True)
+    # A malformed entry is kept as it came, so that it costs only its own result.
+    steps: list[
+        Annotated[AddressedStep | SkipJsonSchema[Any], Field(union_mode="left_to_right")]
+    ] = Field(max_length=MOST_SESSIONS_A_CALL)
 
 
 class StepReply(BaseModel):
@@ -142,7 +146,7 @@ class AddressedReply(StepReply):
 
 
 class AddressedError(BaseModel):
-    session: str
+    session: str | None
     error: Problem
 
 

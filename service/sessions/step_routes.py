@@ -1,10 +1,14 @@
 """The routes that take rows. The gate calls the POST ones directly."""
 
+import json
+from typing import Any
+
 from fastapi import Response, WebSocket
 from fastapi.routing import APIRoute
 
 from adesn.service.errors import ServiceError
 from adesn.service.sessions.schemas import (
+    AddressedStep,
     ManyStepsReply,
     ManyStepsRequest,
     StepReply,
@@ -14,6 +18,7 @@ from adesn.service.sessions.schemas import (
 )
 from adesn.service.sessions.socket import converse
 from adesn.service.sessions.turn import Answer
+from adesn.service.web.bodies import parse
 from adesn.service.web.replies import Json
 from adesn.service.web.routing import NameInPath, Wired, feature_router
 
@@ -37,14 +42,18 @@ async def steps(session_id: NameInPath, body: StepsRequest, services: Wired) -> 
 @router.post("/v1/steps", response_model=ManyStepsReply)
 async def step_each(body: ManyStepsRequest, services: Wired) -> Response:
     """Send a row each to many sessions, and get a result or an error for each, in order."""
-    await services.stepper.prepare(each.session for each in body.steps)
-    outcomes = await services.stepper.step_each(body.steps)
-    results: list[Answer] = [
-        {"error": outcome.problem()} if isinstance(outcome, ServiceError) else outcome
-        for outcome in outcomes
-    ]
-    for result, each in zip(results, body.steps, strict=True):
-        result["session"] = each.session
+    sound = [each for each in body.steps if isinstance(each, AddressedStep)]
+    await services.stepper.prepare(each.session for each in sound)
+    outcomes = iter(await services.stepper.step_each(sound))
+    results = []
+    for each in body.steps:
+        if isinstance(each, AddressedStep):
+            outcome = next(outcomes)
+            result = outcome if isinstance(outcome, dict) else {"error": outcome.problem()}
+            result["session"] = each.session
+        else:
+            result = _malformed(each)
+        results.append(result)
     return Json({"results": results})
 
 
@@ -55,3 +64,12 @@ async def stream(websocket: WebSocket, session_id: NameInPath, services: Wired) 
 
 def fast_routes() -> list[APIRoute]:
     return [route for route in router.routes if isinstance(route, APIRoute)]
+
+
+def _malformed(entry: Any) -> Answer:
+    session = entry.get("session") if isinstance(entry, dict) else None
+    try:
+        parse(AddressedStep, json.dumps(entry))
+    except ServiceError as error:
+        return {"session": session if isinstance(session, str) else None, "error": error.problem()}
+    raise AssertionError("An entry that failed validation passed it the second time.")

@@ -160,11 +160,13 @@ def test_an_absurd_value_leaves_every_number_finite(api, model):
 
 def test_one_bad_entry_does_not_stop_the_others(api, model):
     good, bad = api.session(model), api.session(model)
-    entries = [("nope", {"cpu": 1}), (bad, {"mem": 1}), (good, {"cpu": 1})]
+    entries = [("nope", {"cpu": 1}), (bad, {"mem": 1}), (bad, {"cpu": "x"}), (good, {"cpu": 1})]
     body = {"steps": [{"session": session, "values": values} for session, values in entries]}
     results = api.ok("POST", "/v1/steps", body)["results"]
-    assert [each.get("error", {}).get("status") for each in results] == [404, 422, None]
-    assert results[2]["seq"] == 1
+    assert [each.get("error", {}).get("status") for each in results] == [404, 422, 422, None]
+    assert [each["session"] for each in results] == ["nope", bad, bad, good]
+    assert "values.cpu" in results[2]["error"]["detail"]
+    assert results[3]["seq"] == 1
 
 
 def test_a_socket_answers_a_bad_message_and_goes_on(api, server, model):
