@@ -213,5 +213,6 @@ def encode(plan: Record, stream: int, slot: int, now: float, ahead: float) -> No
     phase = doubles(slot + plan.drives + 8 * DRIVES * plan.columns)
     phase[0] = phase[1] = 0.0
     if plan.seasons:
-        turns = ahead / record(address_of(plan) + plan.season, SEASON, 0).period
-        phase[0], phase[1] = 0.5 * _wave(turns), 0.5 * _wave(turns + 0.25)
+        season = record(address_of(plan) + plan.season, SEASON, 0)
+        turns = ahead / season.period
+        phase[0], phase[1] = season.pull * _wave(turns), season.pull * _wave(turns + 0.25)

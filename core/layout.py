@@ -40,7 +40,7 @@ ECHOES = 4  # a simulator's own past outputs that it feeds back
 
 LAYER = float_fields("gain", "leak")
 SCALING = float_fields("centre", "spread", "scale", "low", "high", "reach", "agility")
-SEASON = float_fields("period")  # in steps
+SEASON = float_fields("period", "pull")  # in steps; how strongly its phase drives the reservoir
 
 HEAD = float_fields(
     "last_time",

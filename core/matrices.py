@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from adesn.core.jit import Floats
 from adesn.core.layout import DRIVES, Shape
 
-RADIUS = 0.7
+RADIUS = 0.6
 BIAS = 0.1
 
 

@@ -8,8 +8,8 @@ from adesn.core.layout import LARGEST
 _SHORTEST = 3
 
 
-def find_periods(values: Floats, likely: float) -> list[float]:
-    """Up to two periods of evenly spaced values, in steps. `likely` is one that needs less proof."""
+def find_periods(values: Floats) -> list[float]:
+    """Up to two periods of evenly spaced values, in steps."""
     correlation = _autocorrelation(values)
     limit = len(correlation) // 2
     if limit <= _SHORTEST + 1:
@@ -34,11 +34,8 @@ def find_periods(values: Floats, likely: float) -> list[float]:
         and correlation[lag] >= correlation[lag - lag // 4 : lag + lag // 4 + 1].max()
         and min(rise(lag, lag), 1.5 * rise(2 * lag, lag)) > 0.3
     ]
-    hint = round(likely)
     if not cycles:
-        fits = _SHORTEST < hint < limit and abs(hint - likely) < 1e-9
-        beside = (correlation[hint - 1] + correlation[hint + 1]) / 2 if fits else 1
-        return [likely] if fits and correlation[hint] - beside > noise / 2 else []
+        return []
     best = cycles[0]
     first = min(
         lag for lag in cycles if 1 - correlation[lag] < 1.3 * (1 - correlation[best]) + 0.02

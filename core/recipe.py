@@ -24,7 +24,9 @@ class Recipe:
     knee: float = 2.0  # the loss is linear beyond this many mean absolute errors
     search_knee: float = 2.0  # gentler, while the guide is still a poor one
     margin: float = 1.0  # a level is clipped this many ranges outside its training range
-    agility: float = 0.2  # how strongly changes drive the reservoir, beside levels
+    agility: float = 0.05  # how strongly changes drive the reservoir, beside levels
+    pull: float = 0.5  # how strongly the time of day does
+    lags: int = 32
     refits: int = 1
 
 
@@ -41,7 +43,7 @@ PAPER = Recipe(
 DRIVEN = Recipe(
     etas=(0.0, 0.0001, 0.0003, 0.001, 0.003, 0.01),
     input_scales=(0.03, 0.15, 0.6),
-    saturation=(1.0, 0.3**2, math.inf, 0.1),
+    saturation=(1.0, 0.5**2, math.inf, 0.1),
     adaptation_rows=1000,
     search_rows=(4096, 2048),
     memory=1.0,
@@ -51,16 +53,18 @@ DRIVEN = Recipe(
 # Series that predict themselves: absolute error, since spikes and level shifts are the rule.
 METRIC = replace(
     DRIVEN,
-    input_scales=(0.15, 0.5, 1.5),
+    input_scales=(0.3, 1.0, 3.0),
     memory=0.5,
     precision=np.float32,
     ridges=tuple(3 * 10.0**k for k in range(3, -4, -1)),
     direct_ridge=10.0,
     linear_ridge=10.0,
-    knee=0.1,
+    knee=0.05,
     search_knee=0.3,
     margin=0.0,
     agility=1.0,
+    pull=0.2,
+    lags=24,
     refits=2,
 )
 

@@ -69,7 +69,7 @@ class Tuner:
         return trials
 
     def tune(self, progress: Progress) -> tuple[Trial, list[Candidate]]:
-        """Leave the best trial's gains in the network, and readouts that never saw held-out rows."""
+        """Leave the best gains in the network, and readouts that never saw held-out rows."""
         recipe = self.recipe
         scale, ridges = recipe.input_scales[0], [recipe.ridges] * len(self._judges)
         nearby: list[Sequence[float]] = list(ridges)

@@ -3,7 +3,8 @@
 A reservoir forgets too fast to ring like a resonant plant, and the true output may not be used.
 So a small recurrence, driven by the inputs alone, simulates the target in standard units:
 
-    s(t+1) = w . features(t) + sum_k a_k s(t-k) + b s(t)^2 + c s(t)^3 + sum_i u_i (d_i s(t) + e_i u_i)
+    s(t+1) = w . features(t) + sum_k a_k s(t-k) + b s(t)^2 + c s(t)^3
+             + sum_i u_i(t) (d_i s(t) + e_i u_i(t))
 
 The reservoir then sees s as one more input, and the readout learns what s gets wrong.
 """

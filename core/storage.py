@@ -164,7 +164,7 @@ def _check_ranges(parameters: Buffer) -> None:
     )
     for centre, spread, scale, low, high, reach, _ in parameters["scaling"].tolist():
         require(min(spread, scale, reach) >= 1 / LARGEST and low <= centre <= high, "scaling")
-    require(all(period >= 1 for (period,) in parameters["season"].tolist()), "season")
+    require(all(period >= 1 for period, _ in parameters["season"].tolist()), "season")
 
 
 def check_state(state: Buffer) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from adesn.core.clock import DAY, infer_clock, zone_table
 from adesn.core.features import WILD
 from adesn.core.jit import Floats
-from adesn.core.layout import LARGEST, MAX_LAGS, MAX_PHASES, MAX_SEASONS, layout_of
+from adesn.core.layout import LARGEST, MAX_PHASES, MAX_SEASONS, layout_of
 from adesn.core.matrices import draw
 from adesn.core.network import Network
 from adesn.core.periods import find_periods
@@ -22,17 +22,18 @@ def untrained_network(spec: Spec, series: Sequence[Rows]) -> Network:
     clock = infer_clock(
         [rows.times for rows in series], zone_table(spec.timezone), spec.step_seconds
     )
-    paper = spec.profile == "paper"
+    paper, recipe = spec.profile == "paper", recipe_for(spec)
     longest = max(series, key=lambda rows: len(rows.values))
     periods = [] if paper else _seasons(spec, longest, *clock[:2])
-    lags = min(MAX_LAGS, len(longest.values) // 12)
+    lags = min(recipe.lags, len(longest.values) // 12)
     shape = shape_of(spec, MIN_LAGS if paper else max(lags, MIN_LAGS), tuple(map(round, periods)))
     network = Network(spec, layout_of(shape), draw(shape, spec.seed))
     parameters = network.parameters
     parameters["clock"] = clock
     parameters["season"]["period"] = periods
     parameters["layer"]["gain"] = 1
-    recipe = recipe_for(spec)
+    if periods and clock[0] and periods[0] in _calendar(*clock[:2]):
+        parameters["season"]["pull"][0] = recipe.pull
     rates = 1 - recipe.memory * np.arange(shape.layers) / shape.layers
     parameters["layer"]["leak"] = spec.leak_rates or (0.3 if paper and shape.layers == 1 else rates)
     for c in range(shape.columns):
@@ -60,20 +61,25 @@ def _scaling(pieces: list[Floats], recipe: Recipe) -> tuple[float, ...]:
     return centre, spread, scale, values.min() - room, values.max() + room, reach, recipe.agility
 
 
+def _calendar(step: float, months: float) -> list[float]:
+    """The periods, in steps, of a year of months or of a day and a week."""
+    return [12 / months] if months else [DAY / step, 7 * DAY / step] if step else []
+
+
 def _seasons(spec: Spec, rows: Rows, step: float, months: float) -> list[float]:
     """Periods in steps: the calendar's cycles that the rows cover twice, then any others seen."""
     timed = bool(step) and not np.isnan(rows.times[0])
     places = np.round((rows.times - rows.times[0]) / step) if timed else np.arange(len(rows.times))
     longest = min(MAX_PHASES, (places[-1] + 1) / 2, len(places))
-    calendar = [12 / months] if months else [DAY / step, 7 * DAY / step] if step else []
-    periods = [period for period in calendar if 2 <= period <= longest]
+    periods = [period for period in _calendar(step, months) if 2 <= period <= longest]
 
+    hour = [3600 / step] if step and 4 <= 3600 / step <= 60 else []  # when scheduled jobs run
     recent = places > places[-1] - 4 * MAX_PHASES
     grid = np.full(int(places[-1] - places[recent][0]) + 1, np.nan)
     column = spec.columns.index(spec.targets[0])
     grid[(places[recent] - places[recent][0]).astype(int)] = rows.values[recent, column]
-    for period in find_periods(grid, 3600 / step if step else 0):
-        known = any(abs(period / p - max(round(period / p), 1)) < 0.03 for p in periods[:1] if step)
+    for period in [*find_periods(grid), *hour]:
+        known = period in periods or any(abs(period / p - max(round(period / p), 1)) < 0.03 for p in _calendar(step, months)[:1])
         if not known and period <= longest:
             periods.append(period)
     return periods[:MAX_SEASONS]
