@@ -123,7 +123,7 @@ def _follow_seasons(
             # The profile follows what two cycles agree on, and is slow to follow one alone.
             agreed = _median3(level, latest, profile) - profile
             alone = clip(level - profile, -2 / to_units, 2 / to_units)
-            tables[at + 1] = level if math.isnan(profile) else profile + 0.4 * agreed + 0.1 * alone
+            tables[at + 1] = level if math.isnan(profile) else profile + 0.3 * agreed + 0.1 * alone
             tables[at] = level
         at = 2 * (start + phase_of(ahead, period, plan.phases[s]))
         for kind in range(2):

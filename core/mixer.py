@@ -10,8 +10,8 @@ from adesn.core.jit import Pointer, Record, address_of, clip, inlined, singles
 from adesn.core.layout import EXPERTS, FEATURES, GUESSES
 from adesn.core.simd import dot, load, multiply_add, store
 
-LOSS_RATE = 0.015
-CORRECTION_RATE = 0.08
+LOSS_RATE = 0.025
+CORRECTION_RATE = 0.15
 
 
 @inlined
@@ -54,7 +54,7 @@ def mix(
     for e in range(EXPERTS):
         move = clip(mixer.forecasts[e] - cell.base, -cell.reach, cell.reach)
         mixer.forecasts[e] = cell.base + move
-        weight = (least / mixer.losses[e]) ** 24
+        weight = (least / mixer.losses[e]) ** 20
         change += weight * move
         weights += weight
     return cell.base + change / weights  # type: ignore[no-any-return]
