@@ -129,5 +129,6 @@ def _row_query(selector: str, kind: Kind, step: float) -> str:
     window, longer = round(step * 1000) - 1, round(step * 3000)
     if kind is Kind.GAUGE:
         return f"avg_over_time({selector}[{window}ms])"
-    # A step that holds a single sample has no rate of its own.
-    return f"rate({selector}[{window}ms]) or irate({selector}[{longer}ms])"
+    # `rate` would dip wherever a window is part empty, and a step with one sample has no slope.
+    rate = f"deriv({selector}[{window}ms]) or irate({selector}[{longer}ms])"
+    return f"({rate}) unless resets({selector}[{longer}ms]) > 0"

@@ -5,21 +5,20 @@ from typing import Annotated
 from fastapi import Path, Query, Response
 
 from adesn.core import Stream
-from adesn.service.clock import moments
 from adesn.service.errors import Conflict, Invalid
-from adesn.service.forecasts.schemas import ForecastQuery
+from adesn.service.forecasts.routes import forecast_reply
+from adesn.service.forecasts.schemas import ForecastQuery, ForecastReply
 from adesn.service.monitoring import history, views
 from adesn.service.monitoring.alignment import Records
 from adesn.service.monitoring.fleet import CHUNK, Fleet
 from adesn.service.monitoring.schemas import (
-    SeriesForecast,
     SeriesHistory,
     SeriesIncident,
     SeriesQuery,
     Watch,
     WatchedSeries,
 )
-from adesn.service.monitoring.spec import TARGET, WatchSpec
+from adesn.service.monitoring.spec import WatchSpec
 from adesn.service.monitoring.store import missing
 from adesn.service.schemas import Page, Paging
 from adesn.service.services import Services
@@ -101,27 +100,20 @@ async def list_series_incidents(
     return views.page(views.incidents(*await _past(services, name, series_id, None)), paging)
 
 
-@router.get("/v1/watches/{name}/series/{series_id}/forecast", response_model=SeriesForecast)
+@router.get("/v1/watches/{name}/series/{series_id}/forecast", response_model=ForecastReply)
 async def forecast_series(
     name: NameInPath, series_id: SeriesId, query: Annotated[ForecastQuery, Query()], services: Wired
 ) -> Response:
-    def copy(fleet: Fleet) -> Stream:
-        stream: Stream | None = fleet.streams[views.find(fleet, series_id)]
-        if stream is None:
-            raise Conflict("The series has no model yet. Its `waiting_for` says why.")
-        return stream.copy()
+    """As for a session. The target is named `y`, and `seq` counts the series' rows."""
 
-    stream = await services.monitor.look(name, copy)
-    forecast = await asyncio.to_thread(stream.forecast, query.horizon)
-    crossing = None if query.threshold is None else forecast.crossing(TARGET, query.threshold)
-    bands = {"yhat": forecast.value, "lower": forecast.lower, "upper": forecast.upper}
-    return Json(
-        {
-            "time": moments(forecast.time),
-            **{part: values[:, 0].copy() for part, values in bands.items()},
-            "crossing": crossing and crossing.model_dump(mode="json"),
-        }
-    )
+    def copy(fleet: Fleet) -> tuple[Stream, int]:
+        slot = views.find(fleet, series_id)
+        if fleet.streams[slot] is None:
+            raise Conflict("The series has no model yet. Its `waiting_for` says why.")
+        return fleet.streams[slot].copy(), int(fleet.series["rows"][slot])
+
+    stream, rows = await services.monitor.look(name, copy)
+    return await asyncio.to_thread(forecast_reply, stream, rows, query)
 
 
 def _describe(services: Services, name: str | None = None) -> list[Watch]:

@@ -3,7 +3,6 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from adesn.core import Crossing
 from adesn.service.monitoring.spec import WatchSpec
 from adesn.service.schemas import Paging
 from adesn.service.sessions.schemas import Band, RecentError
@@ -92,11 +91,3 @@ class SeriesIncident(BaseModel):
     ongoing: bool
     peak_score: float
     reason: str | None
-
-
-class SeriesForecast(BaseModel):
-    time: list[datetime | None]
-    yhat: list[float]
-    lower: list[float]
-    upper: list[float]
-    crossing: Crossing | None

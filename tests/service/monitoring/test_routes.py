@@ -26,9 +26,9 @@ def test_a_series_says_what_it_waits_for_then_goes_live(api):
     assert api.ok("GET", f"{watch.path}/series/{series['id']}")["yhat"] == history["yhat"][-1]
 
     forecast = watch.about("forecast", horizon=24, threshold=60)
-    assert len(forecast["time"]) == len(forecast["upper"]) == 24
+    assert len(forecast["time"]) == len(forecast["prediction"]["y"]["upper"]) == 24
     assert forecast["time"][0] > history["time"][-1]
-    assert forecast["crossing"] is not None
+    assert forecast["crossing"]["y"]["forecast"] is not None
 
 
 def test_one_selector_covers_a_fleet_and_the_worst_comes_first(api):

@@ -1,0 +1,117 @@
+"""Crashes, replicas and what is stored."""
+
+import signal
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+import yaml
+
+from adesn.service.errors import StartupError
+from tests.harness import Server, eventually, problem
+from tests.service.monitoring.parts import Watched, wave, write
+
+HOSTS = 131  # More than one chunk.
+
+
+def rows(watch, first, count):
+    fleet = (watch.samples(wave(first, count, n), first, host=str(n)) for n in range(HOSTS))
+    return [sample for samples in fleet for sample in samples]
+
+
+def standing(watch):
+    shown = ("id", "rows", "y", "yhat", "anomaly_score", "alert", "prediction", "recent_error")
+    return [{name: each[name] for name in shown} for each in watch.series(order="labels")]
+
+
+def test_replicas_and_a_killed_server_agree_with_an_undisturbed_watch(start_server, new_database):
+    env = new_database()
+    first, second = start_server(env), start_server(env, ["--workers", "0"])
+    options = {"layers": 2, "units": 10, "retrain_seconds": None, "min_history": 40}
+    watch = Watched(first.api, **options)
+    write(second.api, rows(watch, 0, 40))
+    watch.until_live(HOSTS)
+    mirror = Watched(second.api, name=watch.name, create=False)
+
+    with ThreadPoolExecutor(2) as pool:
+        for start in range(40, 200, 10):
+            # As a pair of senders would: each row goes to both replicas at once.
+            both = [rows(watch, start, 10)] * 2
+            list(pool.map(write, [first.api, second.api], both))
+    assert standing(watch) == standing(mirror)
+    write(first.api, rows(watch, 200, 5))
+    first.stop(signal.SIGKILL)
+    second.stop(signal.SIGKILL)
+    write(first.start().api, rows(watch, 205, 5))
+
+    calm = Watched(first.api, selector=watch.metric, **options)
+    write(first.api, rows(watch, 0, 40))
+    calm.until_live(HOSTS)
+    for start, count in [*((start, 10) for start in range(40, 200, 10)), (200, 5), (205, 5)]:
+        write(first.api, rows(watch, start, count))
+    assert standing(watch) == standing(calm)
+    last = watch.series(order="labels")[-1]
+    assert watch.about("history", last) == calm.about("history", last)
+    assert len(watch.about("history", last)["y"]) == 210
+
+
+def stored(server, statement):
+    with (
+        closing(sqlite3.connect(server.data_dir / "adesn.sqlite", timeout=60)) as database,
+        database,
+    ):
+        return database.execute(statement).fetchall()
+
+
+def test_the_log_and_the_history_are_bounded(start_server):
+    server = start_server(args=["--workers", "0"])
+    watch = Watched(server.api, history=100)
+    for start in range(0, 30_000, 3000):
+        watch.send(wave(start, 3000), start)
+        eventually(lambda: stored(server, "SELECT count(*) FROM watch_log") == [(0,)])
+    assert stored(server, "SELECT sum(size) FROM watch_history")[0][0] <= 9000
+    assert watch.about("history")["y"] == wave(27_000, 3000)[-100:]
+
+
+def test_a_damaged_watch_affects_no_other(start_server):
+    server = start_server(args=["--workers", "0"])
+    damaged = Watched(server.api)
+    damaged.send([1.0])
+    eventually(lambda: stored(server, "SELECT seq FROM watch_snapshots"))
+    stored(server, "UPDATE watch_snapshots SET data = substr(data, 1, 200)")
+    sound = Watched(server.api)
+    server.stop()
+    write(server.start().api, damaged.samples([2.0], 1) + sound.samples([3.0]))
+    assert sound.one()["y"] == 3
+    assert damaged.get()["discarded"] == {"damaged_watch": 1}
+    assert "damaged" in problem(server.api.get(f"{damaged.path}/series"), 409)
+    server.api.ok("DELETE", damaged.path)
+
+
+def test_the_config_file_owns_its_watches(tmp_path, start_server):
+    config = tmp_path / "adesn.yml"
+
+    def configure(*watches):
+        config.write_text(yaml.safe_dump({"watches": list(watches)}))
+
+    kept, removed = ({"name": name, "selector": name} for name in ("kept", "removed"))
+    configure(kept, removed)
+    server = start_server(args=["--config", str(config), "--workers", "0"])
+    Watched(server.api, name="made")
+    watch = Watched(server.api, name="kept", create=False)
+    watch.send([1.0])
+    assert "config file" in problem(server.api.put(watch.path, json=kept), 409)
+
+    server.stop()
+    configure({**kept, "direction": "up"})
+    listed = server.start().api.ok("GET", "/v1/watches")["items"]
+    assert [(each["name"], each["configured"]) for each in listed] == [
+        ("kept", True),
+        ("made", False),
+    ]
+    assert (watch.get()["spec"]["direction"], watch.one()["y"]) == ("up", 1)
+
+    configure({"name": "kept", "selector": "a{"})
+    with pytest.raises(StartupError, match=r"watches\[0\]: a selector is"):
+        Server(tmp_path / "other", args=["--config", str(config)]).start()
