@@ -11,7 +11,7 @@ from adesn.service.monitoring import journal
 from adesn.service.monitoring.alignment import SAMPLE
 from adesn.service.monitoring.fleet import Entry, Fleet
 from adesn.service.monitoring.fleets import Fleets
-from adesn.service.monitoring.routing import Router, Share
+from adesn.service.monitoring.routing import Route, Router, Share
 from adesn.service.monitoring.samples import STALE_BITS, Batch, Discard, Kind
 from adesn.service.settings import Settings
 from adesn.service.storage.database import Database, Sql
@@ -110,10 +110,11 @@ class _Draft:
         finite = np.isfinite(share.values)
         known = self._fleet.slots.get
         slots = np.array([known(route.key, -1) for route in share.routes])
-        # Only a usable sample starts a series.
-        starting = np.unique(share.owners[timely & finite & (slots[share.owners] < 0)])
-        if len(starting):
-            slots[starting] = self._start(share, starting.tolist())
+        if unknown := np.flatnonzero(slots < 0).tolist():
+            # Only a usable sample starts a series.
+            starting = np.unique(share.owners[timely & finite & (slots[share.owners] < 0)])
+            self._start([share.routes[place] for place in starting.tolist()])
+            slots[unknown] = [self._new.get(share.routes[at].key, (-1,))[0] for at in unknown]
         slots = slots[share.owners]
         kept = timely & (slots >= 0)
         part = np.empty(kept.sum(), SAMPLE)
@@ -140,16 +141,13 @@ class _Draft:
         slots, kinds = np.array(list(self._new.values()), np.int64).reshape(-1, 2).T
         return Entry(self._now, samples, list(self._new), slots, kinds)
 
-    def _start(self, share: Share, places: list[int]) -> list[int]:
-        """A slot for each of these routes, or -1 where the watch is full."""
-        free = self._fleet.free_slots(len(self._new) + len(places)).tolist()
-        slots = []
-        for place in places:
-            _, key, kind = share.routes[place]
+    def _start(self, routes: list[Route]) -> None:
+        if len(self._new) >= self._room:
+            return
+        free = self._fleet.free_slots(len(self._new) + len(routes)).tolist()
+        for _, key, kind in routes:
             if key not in self._new and len(self._new) < self._room:
                 self._new[key] = (free[len(self._new)], self._kind(kind))
-            slots.append(self._new[key][0] if key in self._new else -1)
-        return slots
 
     def _kind(self, sent: Kind) -> Kind:
         told = self._fleet.spec.kind
