@@ -45,11 +45,11 @@ async def step_each(body: ManyStepsRequest, services: Wired) -> Response:
     sound = [each for each in body.steps if isinstance(each, AddressedStep)]
     await services.stepper.prepare(each.session for each in sound)
     outcomes = iter(await services.stepper.step_each(sound))
-    results = []
+    results: list[Answer] = []
     for each in body.steps:
         if isinstance(each, AddressedStep):
             outcome = next(outcomes)
-            result = outcome if isinstance(outcome, dict) else {"error": outcome.problem()}
+            result: Answer = outcome if isinstance(outcome, dict) else {"error": outcome.problem()}
             result["session"] = each.session
         else:
             result = _malformed(each)
