@@ -40,8 +40,11 @@ def read_grid(path: Path, options: ReadOptions, limits: Limits) -> Grid:
     start = bytes(data[:4096])
     if re.match(rb"(?i)\s*<(!doctype|html|\?xml)", start):
         raise Invalid("The file is a web page or XML, not a table. Export the data as CSV.")
-    if len(re.findall(rb"[\x01-\x08\x0e-\x19]", start)) > len(start) // 100:
-        raise Invalid("The file is not CSV or other delimited text, JSON, Parquet or a workbook.")
+    if len(re.findall(rb"[\x00-\x08\x0e-\x19]", start.rstrip(b"\0"))) > len(start) // 100:
+        raise Invalid(
+            "The file is not CSV or other delimited text, JSON, Parquet or a workbook. "
+            "If it is UTF-16 with no byte order mark, set the option `encoding` to utf-16-le."
+        )
     if _JSON.match(start):
         grid = read_json(data, limits)
     elif _INFLUX.match(start):

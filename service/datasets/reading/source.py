@@ -1,8 +1,6 @@
 """The bytes of a file: unpacked within the limits, and as UTF-8 where they are text."""
 
-import codecs
 import gzip
-import json
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -11,12 +9,15 @@ from typing import IO
 
 import numpy as np
 import pyarrow as pa
+from bs4 import UnicodeDammit
 
 from adesn.service.datasets.reading.grid import Cells, check_expanded, listed
 from adesn.service.errors import Invalid, TooLarge
 from adesn.service.limits import Limits
 
 BLOCK = 2**20
+# In order, for text with no byte order mark. A header is too short to guess a code page by.
+ENCODINGS = ["utf-8", "cp1252", "latin-1"]
 
 
 def blocks(data: pa.Buffer) -> Iterator[bytes]:
@@ -83,24 +84,9 @@ def unpack(data: pa.Buffer, limits: Limits) -> pa.Buffer:
 
 
 def to_utf8(data: pa.Buffer, encoding: str | None, limits: Limits) -> tuple[pa.Buffer, list[str]]:
-    """What is not Unicode is taken for cp1252: a header is too short to guess a code page by."""
-    notes = []
-    encoding = encoding or json.detect_encoding(bytes(data[:4]))
-    if encoding.startswith("utf-8") and not _is_utf8(data):
-        encoding = "cp1252"
-        notes.append("Read the text as cp1252. If names look wrong, set the option `encoding`.")
-    if not encoding.startswith("utf-8"):
-        try:
-            text = codecs.iterdecode(blocks(data), encoding, "replace")
-            data = gather(map(str.encode, text), limits)
-        except ValueError:
-            raise Invalid(f"The file is not {encoding} text. Set the option `encoding`.") from None
-    return data[3:] if bytes(data[:3]) == codecs.BOM_UTF8 else data, notes
-
-
-def _is_utf8(data: pa.Buffer) -> bool:
-    try:
-        as_string(data).validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
+    content = bytes(data)
+    text = UnicodeDammit(content, [encoding] if encoding else [], user_encodings=ENCODINGS)
+    if text.original_encoding == "utf-8":
+        return data[len(content) - len(text.markup) :], []  # Less its byte order mark.
+    note = f"Read the text as {text.original_encoding}. If names look wrong, set `encoding`."
+    return gather([(text.unicode_markup or "").encode()], limits), [note]

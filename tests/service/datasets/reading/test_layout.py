@@ -108,6 +108,13 @@ def test_windows_encodings(read, encoding, name):
     check(read(content, encoding=encoding), {name: [1.5, 2.5]})
 
 
+def test_utf_16_without_its_mark_needs_the_option(read):
+    content = "time;x\n2024-01-01;1,5\n2024-01-02;2,5\n".encode("utf-16-le")
+    with pytest.raises(Invalid, match="`encoding` to utf-16-le"):
+        read(content)
+    check(read(content, encoding="utf-16-le"), {"x": [1.5, 2.5]})
+
+
 def test_names_stay_as_written(read):
     names = ['<b>"x"</b>', "=1+1", "a'); DROP TABLE t;--"]
     header = ",".join('"' + name.replace('"', '""') + '"' for name in names)
