@@ -23,11 +23,9 @@ class Datasets:
         self._files = files
 
     def add(self, dataset: Dataset, series: Series, job: str | None = None) -> None:
-        """Store the file, then the record. Adding the same id again replaces both."""
         file, content = dataset_file(dataset.id), parquet.encode(series)
         description = dataset.model_dump(exclude={"id", "created_at"})
         with self._files.recording(file, content, self._database) as connection:
-            connection.execute(datasets.delete().where(datasets.c.id == dataset.id))
             record = {"id": dataset.id, "created_at": time.time(), "description": description}
             connection.execute(datasets.insert().values(**record, job=job))
 

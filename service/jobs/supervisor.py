@@ -57,6 +57,6 @@ class Supervisor:
         command = [sys.executable, "-P", "-m", "adesn.service.jobs.child"]
         process = subprocess.Popen(command, stdin=subprocess.PIPE, env=threads | os.environ)
         assert process.stdin is not None
-        pickle.dump((self._services.settings, worker), process.stdin)
+        pickle.dump((pickle.dumps(self._services.settings), worker), process.stdin)
         process.stdin.flush()
         return process

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,28 +13,35 @@ import sqlalchemy as sa
 import structlog
 from fsspec.implementations.local import LocalFileSystem
 
-from adesn.service.errors import Damaged, StartupError, Unavailable
+from adesn.service.errors import Damaged, ServiceError, StartupError, Unavailable
 from adesn.service.settings import Settings
 from adesn.service.storage.database import Database
 
 log = structlog.get_logger(__name__)
 
+# A remote store is slow to fail, and steps share a transaction. So once it has failed it is not
+# asked again for this long, and a session whose model is out of reach holds up no other.
+AWAY_SECONDS = 1
+_S3_OPTIONS = {"config_kwargs": {"retries": {"mode": "standard", "total_max_attempts": 3}}}
+
 
 class Files:
     def __init__(self, settings: Settings) -> None:
+        self._away_until = 0.0
         try:
             if settings.files_url is None:
                 self._store, self._root = LocalFileSystem(), str(settings.data_dir.resolve())
             else:
                 url = settings.files_url.get_secret_value()
+                options = _S3_OPTIONS if url.startswith("s3://") else {}
                 # Another replica's writes would not show in cached listings.
-                self._store, self._root = fsspec.url_to_fs(url, use_listings_cache=False)
+                self._store, self._root = fsspec.url_to_fs(url, use_listings_cache=False, **options)
         except (ImportError, ValueError) as error:
             hint = "For s3://, install ADESN with its `s3` extra."
             raise StartupError(f"Cannot use ADESN_FILES_URL: {error}. {hint}") from None
 
     def write(self, name: str, content: bytes | memoryview) -> None:
-        with _reaching(name):
+        with self._reaching(name):
             if isinstance(self._store, LocalFileSystem):
                 write_whole(Path(self._root, name), content)
             else:
@@ -57,19 +65,42 @@ class Files:
             raise
 
     def read(self, name: str) -> bytes:
-        with _reaching(name, must_exist=True):
+        with self._reaching(name, must_exist=True):
             return bytes(self._store.cat_file(f"{self._root}/{name}"))
 
-    def open(self, name: str) -> BinaryIO:
-        with _reaching(name, must_exist=True):
-            file: BinaryIO = self._store.open(f"{self._root}/{name}", "rb")
-            return file
+    @contextmanager
+    def open(self, name: str) -> Iterator[BinaryIO]:
+        path = f"{self._root}/{name}"
+        with self._reaching(name, must_exist=True), self._store.open(path, "rb") as file:
+            yield file
 
     def delete(self, *names: str) -> None:
         """Remove files whose records are gone. One left behind costs only space."""
         for name in names:
-            with suppress(Unavailable), _reaching(name), suppress(FileNotFoundError):
+            with suppress(Unavailable), self._reaching(name), suppress(FileNotFoundError):
                 self._store.rm_file(f"{self._root}/{name}")
+
+    @contextmanager
+    def _reaching(self, name: str, must_exist: bool = False) -> Iterator[None]:
+        if time.monotonic() < self._away_until:
+            raise Unavailable("The file store is unavailable. Try again shortly.")
+        try:
+            yield
+        except (ServiceError, MemoryError):
+            raise
+        except Exception as error:  # Each fsspec backend has exceptions of its own.
+            if must_exist and isinstance(error, FileNotFoundError):
+                raise Damaged(
+                    f"The file {name} is missing. Restore it from a backup, or check that every "
+                    "server and worker has the same ADESN_FILES_URL."
+                ) from error
+            log.warning("file store unavailable", file=name, cause=str(error))
+            if not isinstance(self._store, LocalFileSystem):
+                self._away_until = time.monotonic() + AWAY_SECONDS
+            why = getattr(error, "strerror", None) or type(error).__name__
+            raise Unavailable(
+                f"The file store is unavailable ({why}). Try again shortly."
+            ) from error
 
 
 def write_whole(path: Path, content: bytes | memoryview, mode: int = 0o666) -> None:
@@ -95,18 +126,3 @@ def sync_folder(path: Path) -> None:
             os.fsync(folder)
         finally:
             os.close(folder)
-
-
-@contextmanager
-def _reaching(name: str, must_exist: bool = False) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # Each fsspec backend has exceptions of its own.
-        if must_exist and isinstance(error, FileNotFoundError):
-            raise Damaged(
-                f"The file {name} is missing. Restore it from a backup, or check that every "
-                "server and worker has the same ADESN_FILES_URL."
-            ) from error
-        log.warning("file store unavailable", file=name, cause=str(error))
-        why = getattr(error, "strerror", None) or type(error).__name__
-        raise Unavailable(f"The file store is unavailable ({why}). Try again shortly.") from error

@@ -4,7 +4,7 @@ import select
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from socket import create_connection
 
 import pytest
@@ -85,8 +85,9 @@ def test_a_time_far_ahead_does_not_block_the_rows_after_it(small):
 def test_a_huge_socket_message_closes_the_socket_alone(small):
     session = small.api.session(small.model)
     with connect(f"ws://127.0.0.1:{small.port}/v1/sessions/{session}/stream", proxy=None) as socket:
-        with pytest.raises(ConnectionClosedError):  # noqa: PT012 - either call may see it first.
+        with suppress(ConnectionClosedError):
             socket.send(" " * (MIB + 1))
+        with pytest.raises(ConnectionClosedError):
             socket.recv(60)
     assert small.api.step(session, 50)["seq"] == 1
 

@@ -26,15 +26,29 @@ from tests.service.operations.parts import (
 SECRET = "not-for-the-logs"
 
 
+class S3:
+    """moto on a loopback port. Its objects outlast a restart."""
+
+    port = 0
+
+    def start(self):
+        self._server = ThreadedMotoServer("127.0.0.1", self.port, verbose=False)
+        self._server.start()
+        _, self.port = self._server.get_host_and_port()
+
+    def stop(self):
+        self._server.stop()
+
+
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("replicas")
     with ExitStack() as stack:
         cluster = stack.enter_context(Postgres())
-        s3 = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+        s3 = S3()
         s3.start()
         stack.callback(s3.stop)
-        endpoint = f"http://127.0.0.1:{s3.get_host_and_port()[1]}"
+        endpoint = f"http://127.0.0.1:{s3.port}"
         httpx.put(f"{endpoint}/bucket", trust_env=False).raise_for_status()
         url = cluster.new_database()
         env = {
@@ -67,6 +81,7 @@ def site(tmp_path_factory):
             workers=workers,
             add_worker=add_worker,
             cluster=cluster,
+            s3=s3,
             url=url,
             stored=lambda: httpx.get(f"{endpoint}/bucket", trust_env=False).text,
         )
@@ -190,6 +205,23 @@ def test_an_absent_database_is_503_until_it_returns(site):
     b.trained_model()
     for process in site.servers + site.workers:
         assert SECRET not in process.log.read_text()
+
+
+def test_an_absent_file_store_stops_only_what_needs_it(site):
+    a, b = site.a, site.b
+    warm, cold = (a.session(imported_model(a)) for _ in range(2))
+    b.step(warm, 50)
+    steps = [{"session": session, "values": {"cpu": 50}} for session in (warm, cold)]
+    site.s3.stop()
+    try:
+        first, second = b.ok("POST", "/v1/steps", {"steps": steps})["results"]
+        upload = b.post("/v1/datasets", json={"values": {"cpu": [1, 2, 3]}})
+    finally:
+        site.s3.start()
+    assert (first["seq"], second["error"]["status"]) == (2, 503)
+    assert "file store" in problem(upload, 503)
+    eventually(lambda: b.post(f"/v1/sessions/{cold}/step", json={"values": {"cpu": 50}}).is_success)
+    assert b.ok("GET", f"/v1/sessions/{cold}")["seq"] == 1
 
 
 def test_a_read_only_database_is_503(site):
