@@ -15,6 +15,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cramjam
 import psutil
 
 from adesn.core import MAX_CANDIDATES, MAX_COLUMNS, MAX_HORIZON, MAX_LAYERS, MAX_NEURONS
@@ -61,6 +62,10 @@ def _bomb(size):
     return gzip.compress(b"1\n" * (size // 16), 6) * 64
 
 
+def _snappy(size):
+    return bytes(cramjam.snappy.compress_raw(bytes(8 * size)))
+
+
 def _csv(rows, columns):
     header = ",".join(f"c{number}" for number in range(columns)).encode()
     return header + (b"\n1" + b",2" * (columns - 1)) * rows + b"\n"
@@ -89,6 +94,10 @@ def request_cases(limits, session):
         Case("body", 413, f"{size:,} bytes", steps, lambda: b" " * (size + 1)),
         Case("body, length undeclared", 413, f"{size:,} bytes", steps, lambda: _pieces(size)),
         Case("body after gzip", 413, "expands", steps, lambda: _bomb(size // 2), GZIP),
+        Case(
+            "line protocol after gzip", 413, "expands", "/api/v2/write", lambda: _bomb(size), GZIP
+        ),
+        Case("remote write after snappy", 413, "expands", "/api/v1/write", lambda: _snappy(size)),
         Case("body of settings", 413, "bytes", "/v1/models", lambda: _pieces(SETTINGS_BODY_BYTES)),
         Case("nesting in a step", 400, "recursion", step, lambda: _nested(10**5)),
         Case("nesting in settings", 400, "recursion", "/v1/models", lambda: _nested(10**5)),

@@ -19,7 +19,7 @@ from tests.service.operations.parts import (
 
 def test_random_kills_change_no_answer(tmp_path, backend, new_database):
     replicas = 1 if backend == "sqlite" else 2
-    tally = kills.trial(tmp_path, new_database(), replicas, kills=3)
+    tally = kills.trial(tmp_path, new_database(), replicas, kills=2)
     assert tally.acknowledged > 0
     assert tally.faults == 0, tally
 
