@@ -22,8 +22,10 @@ MEDIA_TYPES = {
 POLICY = (
     "default-src 'none'",
     "script-src 'self'",
-    # The hash is of the empty string: Plotly adds empty style elements and fills them by script.
-    "style-src 'self' 'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='",
+    # The hashes are of the style elements that Plotly adds: an empty one, which it fills by
+    # script, and one for maps. If a release changes that one, it is refused and nothing is lost.
+    "style-src 'self' 'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
+    " 'sha256-+T/hjl2XrgJTzSRmeB5fsPRFBPiVBrjXputZE8EKXwg='",
     "img-src 'self'",
     "connect-src 'self'",
     "base-uri 'none'",

@@ -17,10 +17,12 @@ import { watchesPage } from "./pages/watches.js";
 import { iconButton } from "./ui/buttons.js";
 
 const changeKey = async () => (await askForKey()) && navigate(location.hash, { replace: true });
-document.querySelector(".tools").append(
-  iconButton("key", "API key", changeKey),
-  iconButton("theme", "Switch between light and dark", toggleTheme),
-);
+document
+  .querySelector(".tools")
+  .append(
+    iconButton("key", "API key", changeKey),
+    iconButton("theme", "Switch between light and dark", toggleTheme),
+  );
 
 // A file dropped on any page is uploaded; left to the browser, it would replace the console.
 addEventListener("dragover", (event) => {

@@ -20,12 +20,24 @@ export function pastAndAhead({ target, coverage }, past, ahead) {
   const times = [...(past.time ?? [null]), ...(ahead?.time ?? [])];
   const timed = times.every(Boolean);
   const last = past.position?.at(-1) ?? 0;
-  const x = timed ? times.map(Date.parse) : [...past.position, ...Array.from({ length: steps }, (_, at) => last + at + 1)];
-  const joined = (name) => [...(past[name] ?? past.actual.map(() => null)), ...(ahead?.[name] ?? [])];
+  const x = timed
+    ? times.map(Date.parse)
+    : [...past.position, ...Array.from({ length: steps }, (_, at) => last + at + 1)];
+  const joined = (name) => [
+    ...(past[name] ?? past.actual.map(() => null)),
+    ...(ahead?.[name] ?? []),
+  ];
   const exact = (values) => ({ min: values, max: values });
   const [actual, forecast] = [exact(past.actual), exact(joined("value"))];
   return {
-    ...judged({ target, coverage, actual, forecast, lower: joined("lower"), upper: joined("upper") }),
+    ...judged({
+      target,
+      coverage,
+      actual,
+      forecast,
+      lower: joined("lower"),
+      upper: joined("upper"),
+    }),
     x,
     timed,
     alert: past.alert,

@@ -5,7 +5,7 @@ import { get, v1 } from "../lib/api.js";
 import { loadPlotly } from "./plot.js";
 import { timeline } from "./timeline.js";
 
-const POINTS = 1000;
+const POINTS = 1200;
 
 /** `show(columns, dress)` plots columns; `dress(runs)` adds the lines and so on that make a frame. */
 export function outline({ dataset, label, signal }) {
@@ -29,10 +29,16 @@ export function outline({ dataset, label, signal }) {
     const turn = ++zooming;
     if (!whole || whole.x.length === dataset.rows) return;
     let finer = whole;
-    for (let covered = Infinity; range && covered > POINTS; ) {
-      const first = Math.max(0, finer.x.findLastIndex((x) => x < range[0]));
+    for (let covered = Infinity; range && covered > POINTS;) {
+      const first = Math.max(
+        0,
+        finer.x.findLastIndex((x) => x < range[0]),
+      );
       const beyond = finer.x.findIndex((x) => x > range[1]);
-      const [offset, end] = [finer.row[first], (beyond >= 0 && finer.row[beyond + 1]) || dataset.rows];
+      const [offset, end] = [
+        finer.row[first],
+        (beyond >= 0 && finer.row[beyond + 1]) || dataset.rows,
+      ];
       if (end - offset > covered / 2) break;
       finer = splice(finer, await fetchRuns(columns, offset, end), end);
       if (turn !== zooming) return;
@@ -73,6 +79,14 @@ function splice(coarse, fine, end) {
   const after = coarse.row.filter((row) => row < end).length;
   const join = (outer, inner) => [...outer.slice(0, before), ...inner, ...outer.slice(after)];
   const joinEach = (part) =>
-    Object.fromEntries(Object.entries(coarse[part]).map(([name, values]) => [name, join(values, fine[part][name])]));
-  return { ...coarse, x: join(coarse.x, fine.x), row: join(coarse.row, fine.row), min: joinEach("min"), max: joinEach("max") };
+    Object.fromEntries(
+      Object.entries(coarse[part]).map(([name, values]) => [name, join(values, fine[part][name])]),
+    );
+  return {
+    ...coarse,
+    x: join(coarse.x, fine.x),
+    row: join(coarse.row, fine.row),
+    min: joinEach("min"),
+    max: joinEach("max"),
+  };
 }

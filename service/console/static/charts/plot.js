@@ -7,7 +7,12 @@ import { fill, h } from "../lib/dom.js";
 import { colour } from "../lib/theme.js";
 import { loading, problem } from "../ui/states.js";
 
-const CONFIG = { displayModeBar: false, showTips: false, doubleClick: false, showAxisDragHandles: false };
+const CONFIG = {
+  displayModeBar: false,
+  showTips: false,
+  doubleClick: false,
+  showAxisDragHandles: false,
+};
 let library;
 
 export function loadPlotly() {
@@ -16,7 +21,9 @@ export function loadPlotly() {
       library = null;
       reject(new Error("The chart library could not be loaded. Reload the page to try again."));
     };
-    document.head.append(h("script", { src: "console/plotly.min.js", onload: () => resolve(window.Plotly), onerror }));
+    document.head.append(
+      h("script", { src: "console/plotly.min.js", onload: () => resolve(window.Plotly), onerror }),
+    );
   });
   return library;
 }
@@ -45,7 +52,11 @@ export function plot({ label, signal, describe, listeners = {} }) {
     const at = points.find((point) => point.customdata != null)?.customdata;
     if (at == null || !event) return hide();
     const [title, ...rows] = describe(at);
-    fill(tooltip, h("strong", {}, title), rows.map(([key, value]) => h("div", {}, key, h("span", {}, value))));
+    fill(
+      tooltip,
+      h("strong", {}, title),
+      rows.map(([key, value]) => h("div", {}, key, h("span", {}, value))),
+    );
     tooltip.hidden = false;
     const x = event.clientX - element.getBoundingClientRect().left;
     const left = x > element.clientWidth / 2 ? x - tooltip.offsetWidth - 16 : x + 16;
@@ -59,12 +70,16 @@ export function plot({ label, signal, describe, listeners = {} }) {
     const { traces, ...layout } = build();
     drawnWidth = element.clientWidth;
     const size = { width: drawnWidth, height: element.clientHeight };
-    const silent = traces.map((trace) => ({ ...trace, hoverinfo: trace.customdata ? "none" : "skip" }));
+    const silent = traces.map((trace) => ({
+      ...trace,
+      hoverinfo: trace.customdata ? "none" : "skip",
+    }));
     await Plotly.react(canvas, silent, { ...themed(layout), ...size }, CONFIG);
     fill(cover);
     if (listening) return;
     listening = true;
-    for (const pair of Object.entries({ plotly_hover: hover, plotly_unhover: hide, ...listeners })) canvas.on(...pair);
+    for (const pair of Object.entries({ plotly_hover: hover, plotly_unhover: hide, ...listeners }))
+      canvas.on(...pair);
   }
 
   const redraw = () => render().catch(fail);
@@ -94,7 +109,14 @@ function themed({ xaxis, yaxis, ...layout }) {
     showlegend: false,
     hovermode: "x",
     dragmode: false,
-    xaxis: { ...axis, showgrid: false, showline: true, linecolor: colour("border"), tickangle: 0, ...xaxis },
+    xaxis: {
+      ...axis,
+      showgrid: false,
+      showline: true,
+      linecolor: colour("border"),
+      tickangle: 0,
+      ...xaxis,
+    },
     yaxis: { ...axis, nticks: 7, exponentformat: "SI", ticklabelstandoff: 6, ...yaxis },
     ...layout,
   };

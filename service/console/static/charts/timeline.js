@@ -13,7 +13,9 @@ import { fromAxis, toAxis, traces } from "./traces.js";
  * `onZoom` gets the visible range, or null for everything. A `still` chart cannot be zoomed.
  */
 export function timeline({ label, signal, still = false, onZoom = () => {} }) {
-  let frame, range = null, dragging = false;
+  let frame,
+    range = null,
+    dragging = false;
   const legend = h("div.legend");
   const listeners = {
     plotly_doubleclick: () => zoom(null),
@@ -60,7 +62,12 @@ export function timeline({ label, signal, still = false, onZoom = () => {} }) {
     return dragging || draw();
   }
 
-  const element = h("figure.timeline", {}, h("figcaption", {}, legend, !still && controls), chart.element);
+  const element = h(
+    "figure.timeline",
+    {},
+    h("figcaption", {}, legend, !still && controls),
+    chart.element,
+  );
   return { element, show, zoom, fail: chart.fail };
 }
 
@@ -80,8 +87,14 @@ function describe({ x, row, timed, lines, band, alert, reason }, at) {
   const rows = row ? row[at + 1] - row[at] : 1;
   return [
     (timed ? moment(x[at]) : `Row ${count(x[at])}`) + (rows > 1 ? ` · ${count(rows)} rows` : ""),
-    ...lines.map((line) => line.min[at] != null && [swatch(line.name, line.tint), span(line.min[at], line.max[at])]),
-    band?.lower[at] != null && [swatch(band.name, "band", "area"), span(band.lower[at], band.upper[at])],
+    ...lines.map(
+      (line) =>
+        line.min[at] != null && [swatch(line.name, line.tint), span(line.min[at], line.max[at])],
+    ),
+    band?.lower[at] != null && [
+      swatch(band.name, "band", "area"),
+      span(band.lower[at], band.upper[at]),
+    ],
     alert?.[at] && [swatch("Alert", "bad", "dot"), reason?.[at]],
   ].filter(Boolean);
 }
@@ -90,12 +103,23 @@ function figure(frame, range, still) {
   const { shade, level } = frame;
   const shapes = [
     shade && {
-      type: "rect", layer: "below", yref: "paper", y0: 0, y1: 1,
-      x0: toAxis(frame, shade.from), x1: toAxis(frame, shade.to),
-      fillcolor: colour("shade"), line: { width: 0 },
+      type: "rect",
+      layer: "below",
+      yref: "paper",
+      y0: 0,
+      y1: 1,
+      x0: toAxis(frame, shade.from),
+      x1: toAxis(frame, shade.to),
+      fillcolor: colour("shade"),
+      line: { width: 0 },
     },
     level != null && {
-      type: "line", xref: "paper", x0: 0, x1: 1, y0: level, y1: level,
+      type: "line",
+      xref: "paper",
+      x0: 0,
+      x1: 1,
+      y0: level,
+      y1: level,
       line: { color: colour("bad"), width: 1, dash: "dash" },
     },
   ];
@@ -110,7 +134,11 @@ function figure(frame, range, still) {
       type: frame.timed ? "date" : "linear",
       range: [toAxis(frame, range[0] - margin), toAxis(frame, range[1] + margin)],
       fixedrange: still,
-      showspikes: true, spikemode: "across", spikethickness: -1, spikedash: "solid", spikecolor: colour("muted"),
+      showspikes: true,
+      spikemode: "across",
+      spikethickness: -1,
+      spikedash: "solid",
+      spikecolor: colour("muted"),
     },
     yaxis: { type: "linear", range: heights(frame, range) },
   };
@@ -119,7 +147,11 @@ function figure(frame, range, still) {
 /** The vertical range that fits what is visible. */
 function heights({ x, lines, band, level }, [from, to]) {
   let [low, high] = [level ?? Infinity, level ?? -Infinity];
-  for (const values of [...lines.flatMap((line) => [line.min, line.max]), band?.lower ?? [], band?.upper ?? []]) {
+  for (const values of [
+    ...lines.flatMap((line) => [line.min, line.max]),
+    band?.lower ?? [],
+    band?.upper ?? [],
+  ]) {
     values.forEach((value, at) => {
       if (value == null || (x[at + 1] ?? Infinity) < from || x[at - 1] > to) return;
       [low, high] = [Math.min(low, value), Math.max(high, value)];

@@ -48,7 +48,12 @@ function unbroken(values, breaks) {
 }
 
 function trace(axis, points, style) {
-  return { type: "scatter", x: points.map(([at]) => axis[at] ?? null), y: points.map(([, y]) => y ?? null), ...style };
+  return {
+    type: "scatter",
+    x: points.map(([at]) => axis[at] ?? null),
+    y: points.map(([, y]) => y ?? null),
+    ...style,
+  };
 }
 
 function line(axis, { min, max, tint, width = 1.4 }, stretches) {
@@ -65,14 +70,27 @@ function line(axis, { min, max, tint, width = 1.4 }, stretches) {
   const lone = stretches.filter((stretch) => stretch.length === 1).map(([at]) => [at, max[at]]);
   const color = colour(tint);
   return [
-    trace(axis, points, { mode: "lines", line: { color, width, simplify: false }, customdata: points.map(([at]) => at) }),
+    trace(axis, points, {
+      mode: "lines",
+      line: { color, width, simplify: false },
+      customdata: points.map(([at]) => at),
+    }),
     lone.length > 0 && trace(axis, lone, { mode: "markers", marker: { color, size: 4 } }),
   ];
 }
 
 function band(axis, { lower, upper }, stretches) {
-  const outline = (stretch) => [...stretch.map((at) => [at, upper[at]]), ...stretch.toReversed().map((at) => [at, lower[at]]), []];
-  return trace(axis, stretches.flatMap(outline), { mode: "lines", line: { width: 0 }, fill: "toself", fillcolor: colour("band") });
+  const outline = (stretch) => [
+    ...stretch.map((at) => [at, upper[at]]),
+    ...stretch.toReversed().map((at) => [at, lower[at]]),
+    [],
+  ];
+  return trace(axis, stretches.flatMap(outline), {
+    mode: "lines",
+    line: { width: 0 },
+    fill: "toself",
+    fillcolor: colour("band"),
+  });
 }
 
 function alerts(axis, { alert, lines: [actual], band }) {
@@ -83,6 +101,10 @@ function alerts(axis, { alert, lines: [actual], band }) {
     return band.lower[at] - low > high - band.upper[at] ? low : high;
   };
   const points = alert.flatMap((on, at) => (on ? [[at, height(at)]] : []));
-  const marker = { color: colour("bad"), size: 8, line: { color: colour("surface"), width: points.length > 200 ? 0 : 1 } };
+  const marker = {
+    color: colour("bad"),
+    size: 8,
+    line: { color: colour("surface"), width: points.length > 200 ? 0 : 1 },
+  };
   return trace(axis, points, { mode: "markers", marker });
 }

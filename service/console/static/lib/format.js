@@ -1,28 +1,42 @@
 // Numbers and times, for reading.
 
 const NONE = "–";
-const SPANS = [["year", 31_536_000], ["day", 86_400], ["hour", 3600], ["minute", 60], ["second", 1]];
+const SPANS = [
+  ["year", 31_536_000],
+  ["day", 86_400],
+  ["hour", 3600],
+  ["minute", 60],
+  ["second", 1],
+];
 
 export const count = (value) => value.toLocaleString("en");
 export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
-export const percent = (share, digits = 1) => (share == null ? NONE : `${+(100 * share).toFixed(digits)}%`);
+export const percent = (share, digits = 1) =>
+  share == null ? NONE : `${+(100 * share).toFixed(digits)}%`;
 
 export function number(value, digits = 4) {
   if (value == null) return NONE;
   const size = Math.abs(value);
   if (size >= 1e15 || (size > 0 && size < 1e-4)) return value.toExponential(digits - 1);
   const whole = size >= 10 ** digits;
-  return value.toLocaleString("en", whole ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits });
+  return value.toLocaleString(
+    "en",
+    whole ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits },
+  );
 }
 
 /** RFC 3339 text or epoch milliseconds, in UTC. */
 export function moment(time) {
   if (time == null) return NONE;
-  return new Date(time).toISOString().replace("T", " ").replace(/(:00)?\.000Z|Z/, "");
+  return new Date(time)
+    .toISOString()
+    .replace("T", " ")
+    .replace(/(:00)?\.000Z|Z/, "");
 }
 
 export function duration(seconds) {
-  const [unit, size] = SPANS.find(([, size]) => seconds >= 2 * size || seconds === size) ?? SPANS.at(-1);
+  const [unit, size] =
+    SPANS.find(([, size]) => seconds >= 2 * size || seconds === size) ?? SPANS.at(-1);
   return `${number(seconds / size, 3)} ${unit}${seconds === size ? "" : "s"}`;
 }
 
@@ -54,5 +68,10 @@ export function besideLastValue(error, baseline) {
 /** Text as a name that the API accepts. */
 export function slug(text) {
   const plain = text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
-  return plain.replace(/[^a-z0-9_]+/g, "-").slice(0, 48).replace(/^-|-$/g, "") || "model";
+  return (
+    plain
+      .replace(/[^a-z0-9_]+/g, "-")
+      .slice(0, 48)
+      .replace(/^-|-$/g, "") || "model"
+  );
 }

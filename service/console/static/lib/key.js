@@ -28,7 +28,11 @@ function prompt(refusal) {
   return ask({
     title: "API key",
     body: [
-      h("p", { role: refusal && "alert" }, refusal ?? "Enter a key, or nothing to forget the present one."),
+      h(
+        "p",
+        { role: refusal && "alert" },
+        refusal ?? "Enter a key, or nothing to forget the present one.",
+      ),
       field("Key", input, hint),
     ],
     label: "Use key",

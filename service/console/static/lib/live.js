@@ -8,19 +8,24 @@ const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 async function visible() {
   while (document.hidden) {
-    await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+    await new Promise((resolve) =>
+      document.addEventListener("visibilitychange", resolve, { once: true }),
+    );
   }
 }
 
 /** Repeats `refresh`, passing `report` each round's error or null. A lasting error ends it. */
 export async function poll(signal, refresh, report) {
-  for (let took = 0; ; ) {
+  for (let took = 0; ;) {
     // A slow server is asked less often.
     await pause(Math.max(PAUSE_MS, 4 * took));
     await visible();
     if (signal.aborted) return;
     const began = performance.now();
-    const error = await refresh().then(() => null, (thrown) => thrown);
+    const error = await refresh().then(
+      () => null,
+      (thrown) => thrown,
+    );
     if (signal.aborted) return;
     report(error);
     if (error && !error.passing) return;
@@ -50,7 +55,7 @@ export async function followJob(id, signal, onChange, onTrouble) {
 async function* events(path, signal) {
   const response = await request("GET", path, { signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
+  for (let rest = "", chunk; !(chunk = await reader.read()).done;) {
     const lines = (rest + chunk.value).split("\n");
     rest = lines.pop();
     for (const line of lines) if (line.startsWith("data:")) yield JSON.parse(line.slice(5));

@@ -13,7 +13,8 @@ export function navigate(hash, { replace = false, state = null, file } = {}) {
 }
 
 /** A template tag: route`models/${name}` is that page's address. */
-export const route = (texts, ...names) => `#/${String.raw(texts, ...names.map(encodeURIComponent))}`;
+export const route = (texts, ...names) =>
+  `#/${String.raw(texts, ...names.map(encodeURIComponent))}`;
 
 /**
  * `table` maps a path, with * for each name in it, to a page: an async function from

@@ -27,21 +27,29 @@ export async function backtestView(job, query, signal, deleteButton) {
   const targets = Object.keys(report.targets);
   const target = chosenTarget(targets, query);
   const result = report.targets[target];
-  const coverage = report.coverage ?? model?.coverage;
+  const coverage = model?.coverage;
   const sameRows = Boolean(version?.datasets.includes(report.source));
-  const trained = sameRows ? report.rows : report.trained_rows;
+  const trained = trainedRange(report, version, sameRows);
 
   const chart = outline({ dataset, label: `Backtest of ${target}`, signal });
-  const columns = [target, ...["forecast", "lower", "upper"].map((part) => `${target}:${part}`), "alert"];
+  // The column gets a suffix if a target is itself called "alert".
+  const alert = dataset.columns.findLast(({ name }) => /^alert(:row)*$/.test(name)).name;
+  const columns = [
+    target,
+    ...["forecast", "lower", "upper"].map((part) => `${target}:${part}`),
+    alert,
+  ];
   chart.show(columns, (runs) => dress(runs, columns, coverage, trained));
   // A version forecasts from the end of its training rows.
   const continues = sameRows && version.datasets.length === 1;
-  const helps = result.mae < Math.min(result.last_value_mae, result.seasonal_mae ?? Infinity);
   return [
     heading(
       jobTitle(job),
       [
-        link(route`models/${job.model}?version=${job.version}`, `Version ${job.version} and its report`),
+        link(
+          route`models/${job.model}?version=${job.version}`,
+          `Version ${job.version} and its report`,
+        ),
         source && link(route`datasets/${source.id}`, datasetName(source)),
         plural(report.rows, "row"),
       ],
@@ -49,16 +57,30 @@ export async function backtestView(job, query, signal, deleteButton) {
       csvButton(dataset),
       deleteButton,
     ),
-    notice(helps ? "good" : "warning", h("p", {}, report.verdict)),
+    notice(report.helps ? "good" : "warning", h("p", {}, report.verdict)),
     h(
       "div.stats",
       {},
-      stat("Mean absolute error", number(result.mae), besideLastValue(result.mae, result.last_value_mae)),
-      secondOpinion(result, trained > 0 && version?.validation[target]),
-      stat("Inside the band", percent(result.coverage), coverage && `the aim is ${percent(coverage, 2)}`),
-      stat("Incidents", count(report.incidents.length), "runs of rows that alerted"),
+      stat(
+        "Mean absolute error",
+        number(result.mae),
+        besideLastValue(result.mae, result.last_value_mae),
+      ),
+      secondOpinion(result, report.unseen?.[target] ?? (trained && version.validation[target])),
+      stat(
+        "Inside the band",
+        percent(result.coverage),
+        coverage && `the aim is ${percent(coverage, 2)}`,
+      ),
+      stat("Incidents", count(report.incident_count), "runs of rows that alerted"),
     ),
-    card({ title: "Replay", hint: `Each row against the forecast made one step before. ${axisHint(dataset)}` }, chart.element),
+    card(
+      {
+        title: "Replay",
+        hint: `Each row against the forecast made one step before. ${axisHint(dataset)}`,
+      },
+      chart.element,
+    ),
     h(
       continues ? "div.columns.wide" : "div.columns",
       {},
@@ -68,32 +90,72 @@ export async function backtestView(job, query, signal, deleteButton) {
   ];
 }
 
+/** The stretch of the chart's axis that the version was trained on, if the replay meets it. */
+function trainedRange(report, version, sameRows) {
+  if (sameRows) return [-Infinity, Infinity];
+  return (
+    report.trained_rows > 0 &&
+    version &&
+    [version.first_time, version.last_time].map((time) => 1000 * time)
+  );
+}
+
 /** Error on rows that the model has seen flatters it, so the held-out error stands beside it. */
 function secondOpinion(result, heldOut) {
-  if (heldOut) return stat("On held-out rows", number(heldOut.mae), besideLastValue(heldOut.mae, heldOut.last_value_mae));
-  const hint = result.seasonal_mae == null ? "the series has no season" : `the model's is ${versus(result.mae, result.seasonal_mae)}`;
+  if (heldOut)
+    return stat(
+      "On held-out rows",
+      number(heldOut.mae),
+      besideLastValue(heldOut.mae, heldOut.last_value_mae),
+    );
+  const hint =
+    result.seasonal_mae == null
+      ? "the series has no season"
+      : `the model's is ${versus(result.mae, result.seasonal_mae)}`;
   return stat("Seasonal forecast's error", number(result.seasonal_mae), hint);
 }
 
-function dress({ x, row, min, max }, [target, forecast, lower, upper, alert], coverage, trained) {
+function dress({ x, min, max }, [target, forecast, lower, upper, alert], coverage, trained) {
   const both = (name) => ({ min: min[name], max: max[name] });
   return {
-    ...judged({ target, coverage, actual: both(target), forecast: both(forecast), lower: min[lower], upper: max[upper] }),
+    ...judged({
+      target,
+      coverage,
+      actual: both(target),
+      forecast: both(forecast),
+      lower: min[lower],
+      upper: max[upper],
+    }),
     alert: max[alert],
-    shade: trained > 0 && { name: "Trained on", from: x[0], to: x[row.findLastIndex((each) => each < trained)] },
+    shade: trained && {
+      name: "Trained on",
+      from: Math.max(x[0], trained[0]),
+      to: Math.min(x.at(-1), trained[1]),
+    },
   };
 }
 
 function incidentsCard(incidents, chart) {
   const start = ({ start, first_row }) =>
-    start == null ? `Row ${count(first_row + 1)}` : moment(typeof start === "number" ? start * 1000 : start);
-  const zoom = (each) => h("button.link", { onclick: () => chart.focus(each.first_row, each.last_row) }, start(each));
+    start == null ? `Row ${count(first_row + 1)}` : moment(1000 * start);
+  const zoom = (each) =>
+    h("button.link", { onclick: () => chart.focus(each.first_row, each.last_row) }, start(each));
   const columns = [
     ["Start", zoom, "short"],
     ["Rows", (each) => count(each.last_row - each.first_row + 1), "number"],
     ["Reason", (each) => each.reason],
   ];
-  if (!incidents.length) return card({ title: "Incidents" }, empty("No alerts", h("p", {}, "This replay would have woken nobody.")));
-  const hint = incidents.length > MOST_INCIDENTS ? `The first ${MOST_INCIDENTS}. The CSV has every alert.` : "Choose one to see it on the chart.";
-  return card({ title: "Incidents", hint }, h("div.bounded", {}, table(columns, incidents.slice(0, MOST_INCIDENTS))));
+  if (!incidents.length)
+    return card(
+      { title: "Incidents" },
+      empty("No alerts", h("p", {}, "This replay would have woken nobody.")),
+    );
+  const hint =
+    incidents.length > MOST_INCIDENTS
+      ? `The first ${MOST_INCIDENTS}. The CSV has every alert.`
+      : "Choose one to see it on the chart.";
+  return card(
+    { title: "Incidents", hint },
+    h("div.bounded", {}, table(columns, incidents.slice(0, MOST_INCIDENTS))),
+  );
 }

@@ -13,13 +13,22 @@ import { readAgainButton } from "./upload.js";
 const TINTS = ["accent", "second", "third", "fourth", "fifth", "actual"];
 
 export async function datasetPage({ names: [id], signal }) {
-  const [dataset, models] = await Promise.all([get(v1`datasets/${id}`, {}, signal), get("v1/models", { limit: 1000 }, signal)]);
+  const [dataset, models] = await Promise.all([
+    get(v1`datasets/${id}`, {}, signal),
+    get("v1/models", { limit: 1000 }, signal),
+  ]);
   const chart = outline({ dataset, label: `Chart of ${datasetName(dataset)}`, signal });
 
   function plotColumns(chosen) {
     const names = chosen.slice(0, TINTS.length);
     if (!names.length) return;
-    const lines = (runs) => names.map((name, at) => ({ name, tint: TINTS[at], min: runs.min[name], max: runs.max[name] }));
+    const lines = (runs) =>
+      names.map((name, at) => ({
+        name,
+        tint: TINTS[at],
+        min: runs.min[name],
+        max: runs.max[name],
+      }));
     chart.show(names, (runs) => ({ lines: lines(runs) }));
   }
 
@@ -29,11 +38,20 @@ export async function datasetPage({ names: [id], signal }) {
   return [
     heading(
       datasetName(dataset),
-      [plural(dataset.rows, "row"), step, plural(dataset.columns.length, "column"), h("code", {}, id)],
+      [
+        plural(dataset.rows, "row"),
+        step,
+        plural(dataset.columns.length, "column"),
+        h("code", {}, id),
+      ],
       csvButton(dataset),
       deleteButton({
         what: "this dataset",
-        consequence: h("p", {}, `${datasetName(dataset)} is removed for good. Models that were trained on it stay.`),
+        consequence: h(
+          "p",
+          {},
+          `${datasetName(dataset)} is removed for good. Models that were trained on it stay.`,
+        ),
         path: v1`datasets/${id}`,
         then: "#/datasets",
       }),
@@ -41,7 +59,10 @@ export async function datasetPage({ names: [id], signal }) {
     h(
       "div.columns.aside",
       {},
-      card({ title: "Values", hint: `${axisHint(dataset)} Drag across the chart to zoom.` }, chart.element),
+      card(
+        { title: "Values", hint: `${axisHint(dataset)} Drag across the chart to zoom.` },
+        chart.element,
+      ),
       card({ title: "Train a model" }, form),
       understood(dataset, signal),
     ),
@@ -58,13 +79,20 @@ export function axisHint({ time_column, wall_clock }) {
 
 function understood(dataset, signal) {
   const dropped = Object.entries(dataset.dropped);
-  const list = (items) => h("ul", {}, items.map((item) => h("li", {}, item)));
+  const list = (items) =>
+    h(
+      "ul",
+      {},
+      items.map((item) => h("li", {}, item)),
+    );
   return card(
     { title: "What was understood", tools: readAgainButton(dataset, signal) },
     facts([
-      ["Time column", dataset.time_column ?? "None"],
       dataset.notes.length > 0 && ["Notes", list(dataset.notes)],
-      dropped.length > 0 && ["Left out", list(dropped.map(([name, why]) => [h("strong", {}, name), ": ", why]))],
+      dropped.length > 0 && [
+        "Left out",
+        list(dropped.map(([name, why]) => [h("strong", {}, name), ": ", why])),
+      ],
     ]),
     table(
       [

@@ -24,7 +24,9 @@ export async function datasetsPage(visit) {
   });
   await list.refresh();
   return [
-    heading("Forecast a time series", ["Upload an export, train a model, and see how it would have done."]),
+    heading("Forecast a time series", [
+      "Upload an export, train a model, and see how it would have done.",
+    ]),
     uploader(visit.file, visit.signal),
     card({ title: "Datasets" }, list.element),
   ];

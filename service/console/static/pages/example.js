@@ -15,7 +15,9 @@ export function exampleFile() {
     const demand = 1 + 0.42 * Math.sin(angle) + 0.16 * Math.sin(2 * angle + 1);
     const fault = (row >= 500 && row < 503 ? 26 : 0) - (row >= 790 && row < 794 ? 38 : 0);
     const [cpu, requests] = [44 * demand + fault + 1.3 * noise(), 820 * demand + 24 * noise()];
-    lines.push([new Date(start + row * STEP_MS).toISOString(), cpu.toFixed(1), requests.toFixed(0)].join());
+    lines.push(
+      [new Date(start + row * STEP_MS).toISOString(), cpu.toFixed(1), requests.toFixed(0)].join(),
+    );
   }
   return new File([`${lines.join("\n")}\n`], "example.csv");
 }

@@ -45,7 +45,10 @@ function progress(job, state, signal) {
   const bar = h("progress", { "aria-label": "Progress" });
   const [share, status] = [h("strong.figure"), h("p", { role: "status" })];
   const say = (text) => status.textContent === text || fill(status, text);
-  const doing = { train: "Trying each η and fitting the readout…", backtest: "Replaying the rows one by one…" };
+  const doing = {
+    train: "Trying each η and fitting the readout…",
+    backtest: "Replaying the rows one by one…",
+  };
 
   function show(now) {
     if (now.progress > 0) bar.value = now.progress;
@@ -54,7 +57,15 @@ function progress(job, state, signal) {
   }
 
   const cancel = button("Cancel", () => post(v1`jobs/${job.id}/cancel`));
-  const element = h("div.waiting", {}, share, bar, status, cancel, h("p.hint", {}, "The job goes on if you leave this page."));
+  const element = h(
+    "div.waiting",
+    {},
+    share,
+    bar,
+    status,
+    cancel,
+    h("p.hint", {}, "The job goes on if you leave this page."),
+  );
   show(job);
   followJob(job.id, signal, show, () => say("Reconnecting…")).then(
     () => signal.aborted || navigate(location.hash, { replace: true, state }),
@@ -65,16 +76,21 @@ function progress(job, state, signal) {
 
 function outcome(job, state) {
   if (job.state === "succeeded") {
-    const report = job.version && link(route`models/${job.model}?version=${job.version}`, `See version ${job.version}.`);
+    const report =
+      job.version &&
+      link(route`models/${job.model}?version=${job.version}`, `See version ${job.version}.`);
     return notice("good", "The job has finished. ", report);
   }
   const back = async () => {
-    if (state.fresh && (await get(v1`models/${job.model}`)).version == null) await remove(v1`models/${job.model}`);
+    if (state.fresh && (await get(v1`models/${job.model}`)).version == null)
+      await remove(v1`models/${job.model}`);
     navigate(route`datasets/${state.dataset}`);
   };
   const label = state?.fresh ? "Discard the model and go back" : "Back to the dataset";
   return [
-    job.state === "failed" ? problem({ message: job.error }) : notice("info", "The job was cancelled."),
+    job.state === "failed"
+      ? problem({ message: job.error })
+      : notice("info", "The job was cancelled."),
     state?.dataset && h("div.actions", {}, button(label, back, { kind: "primary" })),
   ];
 }

@@ -22,40 +22,64 @@ export async function modelPage(visit) {
   const { name, version: current, created_at, ...spec } = model;
   const shown = query.get("version") ?? current;
   const versions = versionList(visit, model, +shown);
-  const [report] = await Promise.all([shown && get(v1`models/${name}/versions/${shown}`, {}, signal), versions.refresh()]);
-  const train = () => withDataset(model, "Train a new version", "Train", (id) => startTraining(name, id));
+  const [report] = await Promise.all([
+    shown && get(v1`models/${name}/versions/${shown}`, {}, signal),
+    versions.refresh(),
+  ]);
+  const train = () =>
+    withDataset(model, "Train a new version", "Train", (id) => startTraining(name, id));
   const backtest = () =>
-    withDataset(model, `Backtest version ${shown}`, "Backtest", (id) => startBacktest(name, report.version, id, signal));
+    withDataset(model, `Backtest version ${shown}`, "Backtest", (id) =>
+      startBacktest(name, report.version, id, signal),
+    );
   return [
     heading(
       name,
-      [`Predicts ${model.targets.join(", ")}`, link(route`sessions?model=${name}`, "Its sessions"), link(route`jobs?model=${name}`, "Its jobs and backtests")],
+      [
+        `Predicts ${model.targets.join(", ")}`,
+        link(route`sessions?model=${name}`, "Its sessions"),
+        link(route`jobs?model=${name}`, "Its jobs and backtests"),
+      ],
       report && button("Open a session", () => openSession(name), { kind: "primary" }),
       report && button("Backtest", backtest),
       button(report ? "Retrain" : "Train", train, { kind: report ? "plain" : "primary" }),
       deleteModelButton(name),
     ),
     report && [summary(report), reportCharts(report, signal), validation(report)],
-    h("div.columns.aside", {}, card({ title: "Versions" }, versions.element), card({ title: "Settings" }, settings(spec))),
+    h(
+      "div.columns.aside",
+      {},
+      card({ title: "Versions" }, versions.element),
+      card({ title: "Settings" }, settings(spec)),
+    ),
   ];
 }
 
 function summary(report) {
   const total = (counts) => count(counts.reduce((sum, each) => sum + each, 0));
-  const step = report.step_seconds ? `one every ${duration(report.step_seconds)}` : "with no time axis";
+  const step = report.step_seconds
+    ? `one every ${duration(report.step_seconds)}`
+    : "with no time axis";
   return h(
     "div.stats",
     {},
     stat("Version", report.version, `added ${ago(report.created_at)}`),
     stat("Chosen η", number(report.eta), `of ${report.search.length} tried`),
-    stat("Saturated neurons", total(report.saturated_after), `${total(report.saturated_before)} before adapting`),
+    stat(
+      "Saturated neurons",
+      total(report.saturated_after),
+      `${total(report.saturated_before)} before adapting`,
+    ),
     stat("Rows", count(report.rows), step),
   );
 }
 
 const validation = (report) =>
   card(
-    { title: "Validation", hint: `One-step errors on ${count(report.validation_rows)} held-out rows.` },
+    {
+      title: "Validation",
+      hint: `One-step errors on ${count(report.validation_rows)} held-out rows.`,
+    },
     table(
       [
         ["Target", ([name]) => name],
@@ -67,7 +91,11 @@ const validation = (report) =>
       ],
       Object.entries(report.validation),
     ),
-    report.notes.length > 0 && notice("info", report.notes.map((note) => h("p", {}, note))),
+    report.notes.length > 0 &&
+      notice(
+        "info",
+        report.notes.map((note) => h("p", {}, note)),
+      ),
   );
 
 function versionList(visit, { name, version: current }, shown) {
@@ -75,22 +103,39 @@ function versionList(visit, { name, version: current }, shown) {
   const promote = (version) =>
     ask({
       title: `Make version ${version} current?`,
-      body: h("p", {}, "New sessions get it, and so does each running session that is not pinned to a version."),
+      body: h(
+        "p",
+        {},
+        "New sessions get it, and so does each running session that is not pinned to a version.",
+      ),
       label: "Make current",
-      submit: () => post(v1`models/${name}/versions/${version}/promote`).then(() => navigate(page, { replace: true })),
+      submit: () =>
+        post(v1`models/${name}/versions/${version}/promote`).then(() =>
+          navigate(page, { replace: true }),
+        ),
     });
   const actions = ({ version }) => {
     const path = v1`models/${name}/versions/${version}`;
     return h(
       "div.actions.end",
       {},
-      version !== current && button(version < current ? "Roll back" : "Promote", () => promote(version)),
-      button("Download", () => download(`${path}/file`, `${name}-${version}.adesn`), { symbol: "download" }),
-      deleteButton({ what: `version ${version}`, consequence: h("p", {}, "It is removed for good."), path, then: page }),
+      version !== current &&
+        button(version < current ? "Roll back" : "Promote", () => promote(version)),
+      button("Download", () => download(`${path}/file`, `${name}-${version}.adesn`), {
+        symbol: "download",
+      }),
+      deleteButton({
+        what: `version ${version}`,
+        consequence: h("p", {}, "It is removed for good."),
+        path,
+        then: page,
+      }),
     );
   };
   const title = ({ version }) => [
-    version === shown ? h("strong", {}, `Version ${version}`) : link(`${page}?version=${version}`, `Version ${version}`),
+    version === shown
+      ? h("strong", {}, `Version ${version}`)
+      : link(`${page}?version=${version}`, `Version ${version}`),
     version === current && [" ", badge("current")],
   ];
   return listing(visit, {
@@ -109,12 +154,22 @@ function versionList(visit, { name, version: current }, shown) {
 async function withDataset(model, title, label, action) {
   const needed = [...new Set([...(model.inputs ?? []), ...model.targets])];
   const { items } = await get("v1/datasets", { limit: 1000 });
-  const usable = items.filter(({ columns }) => needed.every((name) => columns.some((column) => column.name === name)));
+  const usable = items.filter(({ columns }) =>
+    needed.every((name) => columns.some((column) => column.name === name)),
+  );
   if (!usable.length) {
-    const advice = [`No dataset has the columns ${needed.join(", ")}. `, link("#/datasets", "Upload a file.")];
+    const advice = [
+      `No dataset has the columns ${needed.join(", ")}. `,
+      link("#/datasets", "Upload a file."),
+    ];
     return void ask({ title, body: h("p", {}, advice) });
   }
-  const choice = select(usable.map((each) => [each.id, `${datasetName(each)} (${count(each.rows)} rows, ${ago(each.created_at)})`]));
+  const choice = select(
+    usable.map((each) => [
+      each.id,
+      `${datasetName(each)} (${count(each.rows)} rows, ${ago(each.created_at)})`,
+    ]),
+  );
   ask({ title, body: field("Dataset", choice), label, submit: () => action(choice.value) });
 }
 
@@ -122,7 +177,10 @@ function deleteModelButton(name) {
   const force = h("input", { type: "checkbox" });
   return deleteButton({
     what: `the model ${name}`,
-    consequence: [h("p", {}, "Every version is removed for good."), checkbox("Also delete its sessions and end its jobs", force)],
+    consequence: [
+      h("p", {}, "Every version is removed for good."),
+      checkbox("Also delete its sessions and end its jobs", force),
+    ],
     path: v1`models/${name}`,
     query: () => ({ force: force.checked }),
     then: "#/models",

@@ -21,11 +21,18 @@ export async function modelsPage(visit) {
       ["Created", (model) => ago(model.created_at), "short"],
     ],
     nothing: () =>
-      empty("No models yet", h("p", {}, "A model is trained on a dataset."), h("a.button.primary", { href: "#/datasets" }, "Upload a file")),
+      empty(
+        "No models yet",
+        h("p", {}, "A model is trained on a dataset."),
+        h("a.button.primary", { href: "#/datasets" }, "Upload a file"),
+      ),
   });
   await list.refresh();
   const importing = button("Import", () => importModel(visit.signal), { symbol: "upload" });
-  return [heading("Models", ["Each keeps its numbered versions"], importing), card({}, list.element)];
+  return [
+    heading("Models", ["Each keeps its numbered versions"], importing),
+    card({}, list.element),
+  ];
 }
 
 function importModel(signal) {

@@ -13,11 +13,19 @@ const TARGET = "Value";
 
 /** Labels first: they, not the metric, tell a watch's series apart. */
 export const seriesName = ({ metric, labels }) =>
-  Object.entries(labels).map(([name, value]) => `${name}=${value}`).join(", ") || metric || "{}";
+  Object.entries(labels)
+    .map(([name, value]) => `${name}=${value}`)
+    .join(", ") ||
+  metric ||
+  "{}";
 
 export function seriesFrame({ coverage }, { time, y, yhat, lower, upper, alert }, forecast) {
   const ahead = forecast && { ...forecast, value: forecast.yhat };
-  return pastAndAhead({ target: TARGET, coverage }, { time, actual: y, value: yhat, lower, upper, alert }, ahead);
+  return pastAndAhead(
+    { target: TARGET, coverage },
+    { time, actual: y, value: yhat, lower, upper, alert },
+    ahead,
+  );
 }
 
 export async function seriesPage({ names: [name, id], signal }) {
@@ -29,11 +37,18 @@ export async function seriesPage({ names: [name, id], signal }) {
   async function look() {
     series = await get(path, {}, signal);
     const { state, alert, anomaly_score, prediction, recent_error } = series;
-    update(waiting, series.waiting_for && notice("info", h("strong", {}, "Waiting for: "), series.waiting_for));
+    update(
+      waiting,
+      series.waiting_for && notice("info", h("strong", {}, "Waiting for: "), series.waiting_for),
+    );
     update(training, trainingFacts(series));
     const stats = [
       streamStats({ state, alert, score: anomaly_score, next: prediction, error: recent_error }),
-      stat("Rows", count(series.rows), `last sample ${duration(Math.round(series.last_sample_age_seconds))} ago`),
+      stat(
+        "Rows",
+        count(series.rows),
+        `last sample ${duration(Math.round(series.last_sample_age_seconds))} ago`,
+      ),
     ];
     return { mark: [series.rows, series.version, state], stats };
   }
@@ -45,14 +60,23 @@ export async function seriesPage({ names: [name, id], signal }) {
       series.prediction && get(`${path}/forecast`, asked, signal),
       get(`${path}/incidents`, {}, signal),
     ]);
-    return { frame: seriesFrame(spec, history, forecast), crossing: forecast?.crossing, incidents: incidents.items };
+    return {
+      frame: seriesFrame(spec, history, forecast),
+      crossing: forecast?.crossing,
+      incidents: incidents.items,
+    };
   }
 
   const view = await streamView({ target: TARGET, step: spec.step_seconds, signal, look, load });
   const rate = series.kind === "counter" && "rate a second";
   const labelled = Object.keys(series.labels).length > 0 && labels(series.labels);
   return [
-    heading(series.metric ?? name, [link(route`watches/${name}`, `Watch ${name}`), labelled, rate, view.live]),
+    heading(series.metric ?? name, [
+      link(route`watches/${name}`, `Watch ${name}`),
+      labelled,
+      rate,
+      view.live,
+    ]),
     waiting,
     view.main,
     h("div.columns.wide", {}, view.incidents, card({ title: "Model" }, training)),
@@ -64,6 +88,9 @@ function trainingFacts({ version, trained_at, trial }) {
   return facts([
     ["Version", version || "None yet"],
     trained_at && ["Trained", ago(trained_at)],
-    trial && ["Last challenger", `${outcome} ${ago(trial.time)}, with MAE ${number(trial.challenger_mae)} against ${number(trial.incumbent_mae)}`],
+    trial && [
+      "Last challenger",
+      `${outcome} ${ago(trial.time)}, with MAE ${number(trial.challenger_mae)} against ${number(trial.incumbent_mae)}`,
+    ],
   ]);
 }

@@ -26,7 +26,13 @@ export async function sessionPage({ names: [id], query, signal }) {
 
   async function look() {
     const session = await get(path, {}, signal);
-    update(origin, link(route`models/${session.model}?version=${session.version}`, `${session.model}, version ${session.version}`));
+    update(
+      origin,
+      link(
+        route`models/${session.model}?version=${session.version}`,
+        `${session.model}, version ${session.version}`,
+      ),
+    );
     return { mark: session, stats: summary(session, target) };
   }
 
@@ -43,7 +49,14 @@ export async function sessionPage({ names: [id], query, signal }) {
     return { frame, crossing: forecast.crossing?.[target], incidents: incidents.items };
   }
 
-  const view = await streamView({ target, step: version.step_seconds, oneStep: hasOutsideInputs(model), signal, look, load });
+  const view = await streamView({
+    target,
+    step: version.step_seconds,
+    oneStep: hasOutsideInputs(model),
+    signal,
+    look,
+    load,
+  });
   const consequence = h("p", {}, "Its state, rows and incidents are removed for good.");
   return [
     heading(
@@ -67,7 +80,9 @@ export async function sessionFrame(session, signal) {
 
 /** Each row beside the prediction made for it, which is in the answer to the row before. */
 function pastRows(history, target, lastSeq = Infinity) {
-  const kept = [...history.seq.keys()].filter((at) => history.accepted[at] && history.seq[at] <= lastSeq);
+  const kept = [...history.seq.keys()].filter(
+    (at) => history.accepted[at] && history.seq[at] <= lastSeq,
+  );
   const pick = (column, shift = 0) => kept.map((at) => column[at - shift] ?? null);
   const { value, lower, upper } = history.prediction[target];
   return {
@@ -82,16 +97,27 @@ function pastRows(history, target, lastSeq = Infinity) {
   };
 }
 
-function summary({ seq, ready, alert, anomaly_score, prediction, recent_error, stepped_at }, target) {
+function summary(
+  { seq, ready, alert, anomaly_score, prediction, recent_error, stepped_at },
+  target,
+) {
   const state = !seq ? "waiting" : ready ? "normal" : "warming up";
   return [
-    streamStats({ state, alert, score: anomaly_score, next: prediction[target], error: recent_error[target] }),
+    streamStats({
+      state,
+      alert,
+      score: anomaly_score,
+      next: prediction[target],
+      error: recent_error[target],
+    }),
     stat("Rows", count(seq), seq ? `the last came ${ago(stepped_at)}` : "none has come yet"),
   ];
 }
 
 function example(path, model) {
-  const values = Object.fromEntries([...(model.inputs ?? []), ...model.targets].map((name) => [name, 42]));
+  const values = Object.fromEntries(
+    [...(model.inputs ?? []), ...model.targets].map((name) => [name, 42]),
+  );
   const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
   const lines = [
     `curl ${new URL(`${path}/step`, location.href)}`,
@@ -102,7 +128,8 @@ function example(path, model) {
 }
 
 function reset(path) {
-  const submit = () => post(`${path}/reset`, {}).then(() => navigate(location.hash, { replace: true }));
+  const submit = () =>
+    post(`${path}/reset`, {}).then(() => navigate(location.hash, { replace: true }));
   const body = h("p", {}, "It starts again from row 0, and forgets its rows and incidents.");
   ask({ title: "Reset this session?", body, label: "Reset", kind: "danger", submit });
 }

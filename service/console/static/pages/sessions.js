@@ -24,14 +24,21 @@ export async function sessionsPage(visit) {
       ["Session", sessionLink],
       ["State", sessionBadge, "short"],
       ["Anomaly score", (session) => score(session.anomaly_score), "short"],
-      ["Model", (session) => link(route`models/${session.model}?version=${session.version}`, session.model)],
+      [
+        "Model",
+        (session) => link(route`models/${session.model}?version=${session.version}`, session.model),
+      ],
       ["Rows", (session) => count(session.seq), "number"],
       ["Last row", (session) => ago(session.stepped_at), "short"],
     ],
     nothing: () =>
       empty(
         "No sessions yet",
-        h("p", {}, "A session takes rows as they happen, and answers each with a forecast. Open one from a model's page."),
+        h(
+          "p",
+          {},
+          "A session takes rows as they happen, and answers each with a forecast. Open one from a model's page.",
+        ),
         h("a.button.primary", { href: "#/models" }, "Choose a model"),
       ),
   });
@@ -39,9 +46,14 @@ export async function sessionsPage(visit) {
     title: (session) => [sessionLink(session), sessionBadge(session)],
     frame: (session) => sessionFrame(session, visit.signal),
   });
-  const refresh = async () => charts.show((await list.refresh()).filter((session) => session.seq > 0));
+  const refresh = async () =>
+    charts.show((await list.refresh()).filter((session) => session.seq > 0));
   const live = await keepLive(visit.signal, refresh);
-  return [heading(model ? `Sessions of ${model}` : "Sessions", ["Most anomalous first", live]), charts.element, card({}, list.element)];
+  return [
+    heading(model ? `Sessions of ${model}` : "Sessions", ["Most anomalous first", live]),
+    charts.element,
+    card({}, list.element),
+  ];
 }
 
 export function openSession(model) {
@@ -50,6 +62,10 @@ export function openSession(model) {
     const session = await post("v1/sessions", { model, id: id.value || null });
     navigate(route`sessions/${session.id}`);
   };
-  const body = field("Session name", id, "Left empty, one is made up. The session carries on from the last training row.");
+  const body = field(
+    "Session name",
+    id,
+    "Left empty, one is made up. The session carries on from the last training row.",
+  );
   ask({ title: "Open a session", body, label: "Open", submit });
 }

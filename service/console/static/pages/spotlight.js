@@ -11,7 +11,11 @@ export const SPOTLIGHT_ROWS = 120;
 export function spotlight(signal, { title, frame }) {
   const slots = Array.from({ length: SLOTS }, () => {
     const [caption, chart] = [h("header"), timeline({ label: "Latest rows", signal, still: true })];
-    return { caption, chart, element: h("section.card.spot", { hidden: true }, caption, chart.element) };
+    return {
+      caption,
+      chart,
+      element: h("section.card.spot", { hidden: true }, caption, chart.element),
+    };
   });
 
   async function showOne({ caption, chart, element }, item) {
@@ -24,7 +28,11 @@ export function spotlight(signal, { title, frame }) {
   }
 
   return {
-    element: h("div.columns.spots", {}, slots.map((slot) => slot.element)),
+    element: h(
+      "div.columns.spots",
+      {},
+      slots.map((slot) => slot.element),
+    ),
     show: (items) => Promise.all(slots.map((slot, at) => showOne(slot, items[at]))),
   };
 }

@@ -15,7 +15,12 @@ export const STREAM_ROWS = 500;
  */
 export async function streamView({ target, step, oneStep, signal, look, load }) {
   const chart = timeline({ label: `Latest rows of ${target}`, signal });
-  const controls = horizonControls({ step, rows: STREAM_ROWS, oneStep, onchange: () => refresh().catch(chart.fail) });
+  const controls = horizonControls({
+    step,
+    rows: STREAM_ROWS,
+    oneStep,
+    onchange: () => refresh().catch(chart.fail),
+  });
   const [figures, list] = [h("div.stats"), h("div.bounded")];
   let drawn;
 
@@ -34,24 +39,44 @@ export async function streamView({ target, step, oneStep, signal, look, load }) 
   const title = "Latest rows and forecast";
   return {
     live: await keepLive(signal, refresh),
-    main: [figures, card({ title, hint: "Times are in UTC.", tools: controls.tools }, chart.element, controls.note)],
+    main: [
+      figures,
+      card(
+        { title, hint: "Times are in UTC.", tools: controls.tools },
+        chart.element,
+        controls.note,
+      ),
+    ],
     incidents: card({ title: "Incidents" }, list),
   };
 }
 
 export const streamStats = ({ state, alert, score, next, error }) => [
-  stat("State", alert ? h("span.alarm", {}, "Alerting") : words(state), score != null && `anomaly score ${number(score, 2)}`),
-  stat("Next value", number(next?.value), next && `between ${number(next.lower)} and ${number(next.upper)}`),
+  stat(
+    "State",
+    alert ? h("span.alarm", {}, "Alerting") : words(state),
+    score != null && `anomaly score ${number(score, 2)}`,
+  ),
+  stat(
+    "Next value",
+    number(next?.value),
+    next && `between ${number(next.lower)} and ${number(next.upper)}`,
+  ),
   stat("Recent error", number(error?.mae), besideLastValue(error?.mae, error?.last_value_mae)),
 ];
 
 function incidentTable(incidents) {
-  if (!incidents.length) return empty("No alerts", h("p", {}, "Runs of rows that alert are listed here."));
+  if (!incidents.length)
+    return empty("No alerts", h("p", {}, "Runs of rows that alert are listed here."));
   const when = (time, seq) => (time ? moment(time) : `Row ${count(seq)}`);
   return table(
     [
       ["Start", (each) => when(each.first_time, each.first_seq), "short"],
-      ["End", (each) => (each.ongoing ? badge("ongoing") : when(each.last_time, each.last_seq)), "short"],
+      [
+        "End",
+        (each) => (each.ongoing ? badge("ongoing") : when(each.last_time, each.last_seq)),
+        "short",
+      ],
       ["Peak score", (each) => number(each.peak_score, 2), "number"],
       ["Reason", (each) => each.reason],
     ],

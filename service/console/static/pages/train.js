@@ -8,7 +8,20 @@ import { navigate, route } from "../lib/router.js";
 import { checkbox, field, nameInput, optionFields, optionsOf } from "../ui/fields.js";
 import { problem, whileBusy } from "../ui/states.js";
 
-const SETTINGS = ["timezone", "coverage", "sensitivity", "direction", "min_deviation", "valid_min", "valid_max", "profile", "layers", "units", "eta", "seed"];
+const SETTINGS = [
+  "timezone",
+  "coverage",
+  "sensitivity",
+  "direction",
+  "min_deviation",
+  "valid_min",
+  "valid_max",
+  "profile",
+  "layers",
+  "units",
+  "eta",
+  "seed",
+];
 const LIKELY = /^(_?value|y|target|output)$/i;
 const UNLIKELY = /^(id|index|row|unnamed.*)$/i;
 const MOST_SPARKLINE_CELLS = 2_000_000;
@@ -20,7 +33,11 @@ export function trainForm({ dataset, taken, signal, onTargets }) {
   const targets = columnPicker("Predict", dataset.columns, likelyTarget(dataset), changed);
   const inputs = columnPicker("Other columns that the model may see", dataset.columns);
   const ownPast = h("input", { type: "checkbox", checked: true });
-  const [more, trouble, go] = [h("div.stack"), h("div"), h("button.button.primary.large", {}, "Train")];
+  const [more, trouble, go] = [
+    h("div.stack"),
+    h("div"),
+    h("button.button.primary.large", {}, "Train"),
+  ];
   let settings;
 
   function changed() {
@@ -32,7 +49,10 @@ export function trainForm({ dataset, taken, signal, onTargets }) {
   async function showSettings() {
     if (settings) return;
     settings = optionFields(await optionsOf("v1/models"), SETTINGS);
-    const choice = dataset.columns.length > 1 && [inputs.element, checkbox("The model sees the targets' own past", ownPast)];
+    const choice = dataset.columns.length > 1 && [
+      inputs.element,
+      checkbox("The model sees the targets' own past", ownPast),
+    ];
     fill(more, choice, settings.element);
   }
 
@@ -57,8 +77,21 @@ export function trainForm({ dataset, taken, signal, onTargets }) {
   };
   changed();
   addSparklines(dataset, targets.rows, signal);
-  const details = h("details", { ontoggle: () => showSettings().catch(report) }, h("summary", {}, "More settings"), more);
-  return h("form.stack", { onsubmit }, targets.element, field("Model name", name), details, trouble, go);
+  const details = h(
+    "details",
+    { ontoggle: () => showSettings().catch(report) },
+    h("summary", {}, "More settings"),
+    more,
+  );
+  return h(
+    "form.stack",
+    { onsubmit },
+    targets.element,
+    field("Model name", name),
+    details,
+    trouble,
+    go,
+  );
 }
 
 /** The job's page goes on to a backtest on the same dataset. */
@@ -83,13 +116,25 @@ function freeName(target, dataset, taken) {
 }
 
 function columnPicker(title, columns, first, onchange) {
-  const boxes = columns.map(({ name }) => h("input", { type: "checkbox", checked: name === first, onchange }));
+  const boxes = columns.map(({ name }) =>
+    h("input", { type: "checkbox", checked: name === first, onchange }),
+  );
   const rows = columns.map(({ name }, at) => checkbox(h("span", { title: name }, name), boxes[at]));
   const oninput = ({ target }) =>
-    rows.forEach((row) => (row.hidden = !row.textContent.toLowerCase().includes(target.value.toLowerCase())));
+    rows.forEach(
+      (row) => (row.hidden = !row.textContent.toLowerCase().includes(target.value.toLowerCase())),
+    );
   // Enter in the search box must not start the training.
   const onkeydown = (event) => event.key !== "Enter";
-  const search = columns.length > 7 && h("input", { type: "search", placeholder: "Find a column", "aria-label": "Find a column", oninput, onkeydown });
+  const search =
+    columns.length > 7 &&
+    h("input", {
+      type: "search",
+      placeholder: "Find a column",
+      "aria-label": "Find a column",
+      oninput,
+      onkeydown,
+    });
   return {
     element: h("fieldset.field", {}, h("legend", {}, title), search, h("div.picker", {}, rows)),
     chosen: () => columns.filter((_, at) => boxes[at].checked).map(({ name }) => name),
@@ -100,6 +145,11 @@ function columnPicker(title, columns, first, onchange) {
 async function addSparklines({ id, rows, columns }, holders, signal) {
   if (columns.length < 2 || rows * columns.length > MOST_SPARKLINE_CELLS) return;
   // They only decorate the list, and the main chart reports the same failure.
-  const runs = await get(v1`datasets/${id}/chart`, { points: SPARK_POINTS }, signal).catch(() => null);
-  if (runs) columns.forEach((column, at) => holders[at].append(sparkline(column, runs.min[column.name], runs.max[column.name])));
+  const runs = await get(v1`datasets/${id}/chart`, { points: SPARK_POINTS }, signal).catch(
+    () => null,
+  );
+  if (runs)
+    columns.forEach((column, at) =>
+      holders[at].append(sparkline(column, runs.min[column.name], runs.max[column.name])),
+    );
 }

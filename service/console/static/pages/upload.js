@@ -18,7 +18,13 @@ const PATH = "v1/datasets";
 let latest = null;
 
 async function store(file, options, signal, onProgress) {
-  const dataset = await upload(PATH, { ...options, name: file.name.slice(0, 200) }, file, signal, onProgress);
+  const dataset = await upload(
+    PATH,
+    { ...options, name: file.name.slice(0, 200) },
+    file,
+    signal,
+    onProgress,
+  );
   latest = { id: dataset.id, file, options };
   navigate(route`datasets/${dataset.id}`);
 }
@@ -33,8 +39,18 @@ export function uploader(dropped, signal) {
   const invitation = [
     icon("upload"),
     h("h2", {}, "Drop a file here"),
-    h("p", {}, "CSV, Excel, JSON or Parquet, as Grafana, Prometheus, InfluxDB or a historian saved it."),
-    h("div.actions", {}, choose, button("Try an example", () => send(exampleFile())), input),
+    h(
+      "p",
+      {},
+      "CSV, Excel, JSON or Parquet, as Grafana, Prometheus, InfluxDB or a historian saved it.",
+    ),
+    h(
+      "div.actions",
+      {},
+      choose,
+      button("Try an example", () => send(exampleFile())),
+      input,
+    ),
   ];
   const zone = h("div.dropzone", {}, invitation);
   zone.ondragover = () => zone.classList.add("over");
@@ -46,7 +62,13 @@ export function uploader(dropped, signal) {
     const stop = AbortSignal.any([signal, cancelling.signal]);
     const bar = h("progress", { "aria-label": "Upload" });
     const status = h("p", { role: "status" }, "Sending…");
-    fill(zone, h("h2", {}, file.name), bar, status, button("Cancel", () => cancelling.abort()));
+    fill(
+      zone,
+      h("h2", {}, file.name),
+      bar,
+      status,
+      button("Cancel", () => cancelling.abort()),
+    );
     fill(trouble);
     loadPlotly().catch(() => {}); // A head start. The chart reports a failure.
     try {
@@ -58,7 +80,8 @@ export function uploader(dropped, signal) {
     } catch (error) {
       fill(zone, invitation);
       if (stop.aborted) return;
-      const remedy = error.status === 422 && (await remedies(error, options, (chosen) => send(file, chosen)));
+      const remedy =
+        error.status === 422 && (await remedies(error, options, (chosen) => send(file, chosen)));
       fill(trouble, card({ title: `${file.name} was not read` }, problem(error), remedy));
       trouble.scrollIntoView({ block: "nearest" });
     }
@@ -80,13 +103,26 @@ async function remedies(error, given, retry) {
   const offers = [...schemas].flatMap(([name, schema]) =>
     (schema.enum ?? [])
       .filter((value) => error.message.includes(`${name}=${value}`))
-      .map((value) => button(`Use ${name}=${value}`, () => retry({ ...given, [name]: value }), { kind: "primary" })),
+      .map((value) =>
+        button(`Use ${name}=${value}`, () => retry({ ...given, [name]: value }), {
+          kind: "primary",
+        }),
+      ),
   );
   const named = [...schemas.keys()].some((name) => error.message.includes(name));
-  const again = h("div.actions", {}, button("Read again", () => retry(form.values())));
+  const again = h(
+    "div.actions",
+    {},
+    button("Read again", () => retry(form.values())),
+  );
   return [
     offers.length > 0 && h("div.actions", {}, offers),
-    h("details", { open: named && !offers.length }, h("summary", {}, "Reading options"), h("div.stack", {}, form.element, again)),
+    h(
+      "details",
+      { open: named && !offers.length },
+      h("summary", {}, "Reading options"),
+      h("div.stack", {}, form.element, again),
+    ),
   ];
 }
 
@@ -96,6 +132,11 @@ export function readAgainButton(dataset, signal) {
   return button("Read differently…", async () => {
     const { form } = await readingOptions(options);
     const body = [h("p", {}, "The result is stored as a new dataset."), form.element];
-    ask({ title: "Reading options", body, label: "Read again", submit: () => store(file, form.values(), signal) });
+    ask({
+      title: "Reading options",
+      body,
+      label: "Read again",
+      submit: () => store(file, form.values(), signal),
+    });
   });
 }

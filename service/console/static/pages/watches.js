@@ -11,12 +11,23 @@ import { listing } from "../ui/listing.js";
 import { badge, card, heading, link } from "../ui/parts.js";
 import { empty, keepLive } from "../ui/states.js";
 
-const SETTINGS = ["selector", "query", "step_seconds", "min_history", "kind", "sensitivity", "direction", "timezone"];
+const SETTINGS = [
+  "selector",
+  "query",
+  "step_seconds",
+  "min_history",
+  "kind",
+  "sensitivity",
+  "direction",
+  "timezone",
+];
 
 function watchBadge({ series, problems }) {
   if (series.alerting) return badge("alert");
   if (Object.keys(problems).length) return badge("problem");
-  return badge(["live", "training", "collecting", "silent"].find((state) => series[state]) ?? "waiting");
+  return badge(
+    ["live", "training", "collecting", "silent"].find((state) => series[state]) ?? "waiting",
+  );
 }
 
 export async function watchesPage(visit) {
@@ -34,7 +45,11 @@ export async function watchesPage(visit) {
     nothing: () =>
       empty(
         "No watches yet",
-        h("p", {}, "A watch forecasts every series that matches a selector. Point Prometheus's remote write here:"),
+        h(
+          "p",
+          {},
+          "A watch forecasts every series that matches a selector. Point Prometheus's remote write here:",
+        ),
         h("pre", {}, `remote_write:\n  - url: ${new URL("api/v1/write", location.href)}`),
       ),
   });
@@ -49,5 +64,10 @@ async function newWatch() {
     await post("v1/watches", { name: name.value, ...settings.values() });
     navigate(route`watches/${name.value}`);
   };
-  ask({ title: "New watch", body: [field("Name", name), settings.element], label: "Create", submit });
+  ask({
+    title: "New watch",
+    body: [field("Name", name), settings.element],
+    label: "Create",
+    submit,
+  });
 }

@@ -14,7 +14,11 @@ export function button(label, action, { kind = "plain", symbol } = {}) {
 }
 
 export const iconButton = (symbol, label, onclick) =>
-  h("button.button.quiet.square", { type: "button", title: label, "aria-label": label, onclick }, icon(symbol));
+  h(
+    "button.button.quiet.square",
+    { type: "button", title: label, "aria-label": label, onclick },
+    icon(symbol),
+  );
 
 /** Asks first. `query` gives the request's parameters once the user has answered. */
 export function deleteButton({ what, consequence, path, query, then }) {
@@ -22,10 +26,12 @@ export function deleteButton({ what, consequence, path, query, then }) {
     await remove(path, query?.());
     navigate(then, { replace: true });
   };
-  const confirm = () => ask({ title: `Delete ${what}?`, body: consequence, label: "Delete", kind: "danger", submit });
+  const confirm = () =>
+    ask({ title: `Delete ${what}?`, body: consequence, label: "Delete", kind: "danger", submit });
   return button("Delete", confirm, { symbol: "trash" });
 }
 
 function explain(error) {
-  if (error.name !== "AbortError") ask({ title: "That did not work", body: h("p", { role: "alert" }, error.message) });
+  if (error.name !== "AbortError")
+    ask({ title: "That did not work", body: h("p", { role: "alert" }, error.message) });
 }

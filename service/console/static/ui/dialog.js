@@ -7,8 +7,19 @@ import { problem, whileBusy } from "./states.js";
 export function ask({ title, body, label, submit, kind = "primary" }) {
   const trouble = h("div");
   const go = submit && h(`button.button.${kind}`, {}, label);
-  const leave = h("button.button", { type: "button", onclick: () => dialog.close() }, submit ? "Cancel" : "Close");
-  const form = h("form.stack", {}, h("h2", {}, title), body, trouble, h("div.actions.end", {}, leave, go));
+  const leave = h(
+    "button.button",
+    { type: "button", onclick: () => dialog.close() },
+    submit ? "Cancel" : "Close",
+  );
+  const form = h(
+    "form.stack",
+    {},
+    h("h2", {}, title),
+    body,
+    trouble,
+    h("div.actions.end", {}, leave, go),
+  );
   const dialog = h("dialog", { "aria-label": title }, form);
   form.onsubmit = (event) => {
     event.preventDefault();

@@ -18,30 +18,48 @@ export const checkbox = (label, input) => h("label.check", {}, input, label);
 
 /** `choices` is a list of [value, text]. */
 export const select = (choices, chosen, attributes = {}) =>
-  h("select", attributes, choices.map(([value, text]) => h("option", { value, selected: value === chosen }, text)));
+  h(
+    "select",
+    attributes,
+    choices.map(([value, text]) => h("option", { value, selected: value === chosen }, text)),
+  );
 
 /** The schemas, by name, of the query parameters and body fields that a POST route takes. */
 export async function optionsOf(path) {
   openapi ??= await get("openapi.json");
   const resolve = (schema) => {
-    if (schema.$ref) return { ...openapi.components.schemas[schema.$ref.split("/").pop()], ...schema };
+    if (schema.$ref)
+      return { ...openapi.components.schemas[schema.$ref.split("/").pop()], ...schema };
     return schema.anyOf ? { ...resolve(schema.anyOf[0]), ...schema } : schema;
   };
   const { parameters = [], requestBody } = openapi.paths[`/${path}`].post;
   const body = resolve(requestBody.content["application/json"]?.schema ?? {}).properties ?? {};
-  const query = parameters.filter((each) => each.in === "query").map((each) => [each.name, each.schema]);
-  return new Map([...query, ...Object.entries(body)].map(([name, schema]) => [name, resolve(schema)]));
+  const query = parameters
+    .filter((each) => each.in === "query")
+    .map((each) => [each.name, each.schema]);
+  return new Map(
+    [...query, ...Object.entries(body)].map(([name, schema]) => [name, resolve(schema)]),
+  );
 }
 
 /** Fields for some of those options. `values` gives the ones that were filled in. */
 export function optionFields(schemas, names, given = {}) {
   const controls = names.map((name) => [name, control(schemas.get(name), given[name])]);
   const fields = controls.map(([name, input]) =>
-    field(words(name), input, schemas.get(name).description?.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part))),
+    field(
+      words(name),
+      input,
+      schemas
+        .get(name)
+        .description?.split("`")
+        .map((part, at) => (at % 2 ? h("code", {}, part) : part)),
+    ),
   );
   const values = () =>
     Object.fromEntries(
-      controls.filter(([, input]) => input.value !== "").map(([name, input]) => [name, parse(schemas.get(name), input.value)]),
+      controls
+        .filter(([, input]) => input.value !== "")
+        .map(([name, input]) => [name, parse(schemas.get(name), input.value)]),
     );
   return { element: h("div.fields", {}, fields), values };
 }
@@ -54,14 +72,23 @@ function control(schema, value) {
   }
   const step = { number: "any", integer: 1 }[schema.type];
   const placeholder = schema.type === "array" ? "Separated by commas" : schema.default;
-  return h("input", { type: step ? "number" : "text", step, placeholder, value, spellcheck: "false" });
+  return h("input", {
+    type: step ? "number" : "text",
+    step,
+    placeholder,
+    value,
+    spellcheck: "false",
+  });
 }
 
 // What is no number is sent as it was typed, and the server says what is wrong with it.
 function parse(schema, text) {
-  if (schema.type === "array") return text.split(",").map((part) => parse(schema.items, part.trim()));
+  if (schema.type === "array")
+    return text.split(",").map((part) => parse(schema.items, part.trim()));
   if (schema.type === "boolean") return text === "true";
-  return ["number", "integer"].includes(schema.type) && text && Number.isFinite(+text) ? +text : text;
+  return ["number", "integer"].includes(schema.type) && text && Number.isFinite(+text)
+    ? +text
+    : text;
 }
 
 export const nameInput = () =>

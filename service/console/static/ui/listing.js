@@ -21,14 +21,18 @@ export function listing({ query, signal }, { path, filter, order, columns, nothi
   async function refresh() {
     const page = await get(path, { ...filter, offset, limit: PAGE_SIZE }, signal);
     if (order) page.items.sort(order);
-    const shown = page.items.length ? `${count(offset + 1)}–${count(offset + page.items.length)}` : "None";
-    const pager = (offset > 0 || page.next_offset != null) && h(
-      "footer.actions.end",
-      {},
-      h("span.hint", {}, `${shown} of ${count(page.total)}`),
-      offset > 0 && turn("Previous", Math.max(0, offset - PAGE_SIZE)),
-      page.next_offset != null && turn("Next", page.next_offset),
-    );
+    const shown = page.items.length
+      ? `${count(offset + 1)}–${count(offset + page.items.length)}`
+      : "None";
+    const pager =
+      (offset > 0 || page.next_offset != null) &&
+      h(
+        "footer.actions.end",
+        {},
+        h("span.hint", {}, `${shown} of ${count(page.total)}`),
+        offset > 0 && turn("Previous", Math.max(0, offset - PAGE_SIZE)),
+        page.next_offset != null && turn("Next", page.next_offset),
+      );
     update(element, page.total ? [table(columns, page.items), pager] : nothing());
     return page.items;
   }
