@@ -30,7 +30,7 @@ addEventListener("dragover", (event) => {
 });
 addEventListener("drop", (event) => {
   const [file] = event.dataTransfer.files;
-  if (!file) return;
+  if (!file || event.target.matches?.("input[type=file]")) return;
   event.preventDefault();
   navigate("#/datasets", { file });
 });

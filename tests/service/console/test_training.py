@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from playwright.sync_api import expect
 
-from tests.harness import START, STEP, daily_cycle, unique
+from tests.harness import START, STEP, daily_cycle, eventually, unique
 from tests.service.console.parts import (
     as_csv,
     chart,
@@ -44,6 +44,15 @@ def test_a_dropped_export_becomes_a_backtest_and_a_forecast_in_one_click(visit, 
     expect(page.get_by_text(job["result"]["verdict"])).to_be_visible()
     expect(region(page, "Replay")).to_contain_text("Trained on")
     expect(page.locator(".stats")).to_contain_text(f"Incidents{job['result']['incident_count']}")
+
+    spike = on_axis(times[400])
+    press(region(page, "Incidents"), spike[:16].replace("T", " "))
+
+    def visible():
+        return chart(region(page, "Replay")).evaluate("plot => plot.layout.xaxis.range")
+
+    eventually(lambda: visible()[0] > on_axis(times[300]))
+    assert visible()[0] < spike < visible()[1]
 
     ahead = region(page, "Forecast")
     ahead.get_by_label("Horizon").select_option("24")

@@ -15,7 +15,8 @@ import { fromAxis, toAxis, traces } from "./traces.js";
 export function timeline({ label, signal, still = false, onZoom = () => {} }) {
   let frame,
     range = null,
-    dragging = false;
+    dragging = false,
+    behind = false;
   const legend = h("div.legend");
   const listeners = {
     plotly_doubleclick: () => zoom(null),
@@ -29,7 +30,11 @@ export function timeline({ label, signal, still = false, onZoom = () => {} }) {
 
   // A live chart that was drawn anew during a drag would lose the selection.
   chart.element.addEventListener("mousedown", () => (dragging = true), true);
-  addEventListener("mouseup", () => (dragging = false), { signal, capture: true });
+  const release = () => {
+    if (behind) setTimeout(draw);
+    dragging = behind = false;
+  };
+  addEventListener("mouseup", release, { signal, capture: true });
 
   function zoom(wanted) {
     if (!frame?.x.length) return;
@@ -59,7 +64,8 @@ export function timeline({ label, signal, still = false, onZoom = () => {} }) {
   function show(next) {
     frame = next;
     update(legend, keys(frame));
-    return dragging || draw();
+    behind = dragging;
+    return behind || draw();
   }
 
   const element = h(
@@ -146,17 +152,20 @@ function figure(frame, range, still) {
 
 /** The vertical range that fits what is visible. */
 function heights({ x, lines, band, level }, [from, to]) {
-  let [low, high] = [level ?? Infinity, level ?? -Infinity];
-  for (const values of [
-    ...lines.flatMap((line) => [line.min, line.max]),
-    band?.lower ?? [],
-    band?.upper ?? [],
-  ]) {
-    values.forEach((value, at) => {
-      if (value == null || (x[at + 1] ?? Infinity) < from || x[at - 1] > to) return;
-      [low, high] = [Math.min(low, value), Math.max(high, value)];
-    });
-  }
+  const visible = (value, at) => value != null && !(x[at + 1] < from || x[at - 1] > to);
+  const span = (...columns) => {
+    const values = columns.flatMap((column) => column?.filter(visible) ?? []);
+    return [Math.min(...values), Math.max(...values)];
+  };
+  const [least, most] = span(...lines.flatMap((line) => [line.min, line.max]));
+  if (least > most) return [0, 1];
+  // A very wide band runs off the chart rather than flatten the values, unless they are too few to
+  // have a shape.
+  const shaped = most > least && x.filter(visible).length > 20;
+  const reach = shaped ? 1.5 * (most - least) : Infinity;
+  const [lower, upper] = span(band?.lower, band?.upper);
+  const low = Math.min(least, Math.max(lower, least - reach), level ?? least);
+  const high = Math.max(most, Math.min(upper, most + reach), level ?? most);
   const room = high / 16 - low / 16 || Math.abs(high) / 16 || 1;
-  return low <= high ? [low - room, high + room] : [0, 1];
+  return [low - room, high + room];
 }

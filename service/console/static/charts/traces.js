@@ -106,5 +106,5 @@ function alerts(axis, { alert, lines: [actual], band }) {
     size: 8,
     line: { color: colour("surface"), width: points.length > 200 ? 0 : 1 },
   };
-  return trace(axis, points, { mode: "markers", marker });
+  return trace(axis, points, { mode: "markers", marker, cliponaxis: false });
 }

@@ -27,7 +27,7 @@ export async function backtestView(job, query, signal, deleteButton) {
   const targets = Object.keys(report.targets);
   const target = chosenTarget(targets, query);
   const result = report.targets[target];
-  const coverage = model?.coverage;
+  const coverage = (report.options ?? model)?.coverage;
   const sameRows = Boolean(version?.datasets.includes(report.source));
   const trained = trainedRange(report, version, sameRows);
 

@@ -3,6 +3,7 @@
 const STEP_MS = 15 * 60_000;
 const DAY = 96;
 const ROWS = 12 * DAY;
+const FAULTS = { 500: 26, 790: -38 };
 
 export function exampleFile() {
   let seed = 7;
@@ -13,7 +14,7 @@ export function exampleFile() {
   for (let row = 0; row < ROWS; row++) {
     const angle = (2 * Math.PI * row) / DAY;
     const demand = 1 + 0.42 * Math.sin(angle) + 0.16 * Math.sin(2 * angle + 1);
-    const fault = (row >= 500 && row < 503 ? 26 : 0) - (row >= 790 && row < 794 ? 38 : 0);
+    const fault = FAULTS[row] ?? 0;
     const [cpu, requests] = [44 * demand + fault + 1.3 * noise(), 820 * demand + 24 * noise()];
     lines.push(
       [new Date(start + row * STEP_MS).toISOString(), cpu.toFixed(1), requests.toFixed(0)].join(),

@@ -101,7 +101,7 @@ export async function watchPage(visit) {
     charts.element,
     card({ title: "Series", hint: "Most anomalous first.", tools: finder }, list.element),
     h(
-      "div.columns.wide",
+      "div.columns.aside",
       {},
       card({ title: "Samples", hint: "Since this server started." }, samples),
       card({ title: "Settings" }, settings(spec)),
