@@ -20,7 +20,7 @@ export const seriesName = ({ metric, labels }) =>
   "{}";
 
 export function seriesFrame({ coverage }, { time, y, yhat, lower, upper, alert }, forecast) {
-  const ahead = forecast && { ...forecast, value: forecast.yhat };
+  const ahead = forecast && { time: forecast.time, ...forecast.prediction.y };
   return pastAndAhead(
     { target: TARGET, coverage },
     { time, actual: y, value: yhat, lower, upper, alert },
@@ -62,7 +62,7 @@ export async function seriesPage({ names: [name, id], signal }) {
     ]);
     return {
       frame: seriesFrame(spec, history, forecast),
-      crossing: forecast?.crossing,
+      crossing: forecast?.crossing?.y,
       incidents: incidents.items,
     };
   }
