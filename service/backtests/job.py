@@ -32,6 +32,7 @@ def replay(services: Services, run: Run) -> None:
         notes=[],
     )
     services.datasets.add(dataset, rows, job=run.id)
-    result = {**outcome.report.model_dump(mode="json"), "source": source.id, "dataset": dataset.id}
+    about = {"source": source.id, "dataset": dataset.id, "options": run.request["options"]}
+    result = outcome.report.model_dump(mode="json") | about
     with services.database.write() as connection:
         run.succeed(connection, result=result)

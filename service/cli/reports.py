@@ -1,7 +1,12 @@
 """Training and backtest reports, for reading."""
 
+from datetime import UTC, datetime, timedelta
+
 from adesn.service.cli.client import Document
 from adesn.service.cli.display import say, show_table
+
+MOST_INCIDENTS = 20
+_ERRORS = ("rows", "mae", "last_value_mae", "seasonal_mae")
 
 
 def show_training(report: Document) -> None:
@@ -40,6 +45,31 @@ def show_training(report: Document) -> None:
 
 def show_backtest(report: Document) -> None:
     say(report["verdict"])
+    print()
+    show_table(
+        ("target", "rows", "MAE", "last-value MAE", "seasonal MAE", "in the band"),
+        (
+            (name, *(result[field] for field in _ERRORS), f"{result['coverage']:.1%}")
+            for name, result in (report["unseen"] or report["targets"]).items()
+        ),
+    )
+    if report["unseen"]:
+        say(f"The table leaves out the {report['trained_rows']:,} rows that it was trained on.")
+    if shown := report["incidents"][:MOST_INCIDENTS]:
+        print()
+        show_table(("alert from", "rows", "peak score", "reason"), map(_incident, shown))
+    if more := report["incident_count"] - len(shown):
+        say(f"And {more:,} more; see --json.")
+
+
+def _incident(incident: Document) -> tuple[object, ...]:
+    first, start = incident["first_row"], incident["start"]
+    when = (
+        f"row {first + 1}"
+        if start is None
+        else datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=start)
+    )
+    return when, incident["last_row"] - first + 1, incident["peak_score"], incident["reason"]
 
 
 def ratio(error: float | None, baseline: float | None) -> float | None:
