@@ -85,6 +85,30 @@ def test_a_backtest_shades_only_the_rows_that_were_trained_on(visit, api, model)
     assert (shade["x0"], shade["x1"]) == (on_axis(times[0]), on_axis(times[99]))
 
 
+def test_a_model_with_an_outside_input_is_trained_and_given_a_session(visit, api):
+    _, values = daily_cycle(301)
+    name = unique()
+    page = visit(f"datasets/{api.upload({'y': values[:-1], 'u': values[1:]})}")
+    page.get_by_label("Model name").fill(name)
+    page.get_by_text("More settings").click()
+    page.get_by_role("group", name="Other columns").get_by_role("checkbox", name="u").check()
+    page.get_by_label("own past").uncheck()
+    press(page, "Train")
+    assert [x for x, _ in drawn(region(page, "Forecast"))[1]] == [301]
+    assert api.ok("GET", f"/v1/models/{name}")["inputs"] == ["u"]
+
+    page.get_by_role("link", name="Version 1 and its report").click()
+    press(page, "Open a session")
+    page.get_by_label("Session name").fill(name)
+    press(page, "Open")
+    expect(page.locator("pre")).to_contain_text('{"values":{"u":42,"y":42}}')
+    api.ok("POST", f"/v1/sessions/{name}/step", {"values": {"u": 42, "y": 42}})
+    until_drawn(page, lambda traces: [(1, 42)] in traces)
+    press(page, "Reset")
+    press(page.get_by_role("dialog"), "Reset")
+    expect(page.locator(".stats")).to_contain_text("Waiting")
+
+
 def test_names_stay_text(visit):
     times, values = daily_cycle(300)
     page = visit()
@@ -178,12 +202,14 @@ def test_a_million_rows_show_their_spikes_and_zoom_to_single_rows(visit, api):
     page.mouse.move(middle + 10, height, steps=4)
     page.mouse.up()
     until_drawn(page, lambda traces: len(traces[0]) > len(line) + 1000)
-    press(page, "Show everything")
+    page.mouse.dblclick(middle, height)
     until_drawn(page, lambda traces: traces[0] == line)
     for _ in range(9):
         press(page, "Zoom in")
     around = {(on_axis(START + row), values[row]) for row in range(up - 20, up + 20)}
     until_drawn(page, lambda traces: around <= set(traces[0]))
+    press(page, "Show everything")
+    until_drawn(page, lambda traces: traces[0] == line)
 
 
 def test_a_value_between_missing_ones_gets_a_mark(visit, api):
