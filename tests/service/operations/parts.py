@@ -30,7 +30,7 @@ def imported_model(api):
 
 def slow_job(api):
     """A training job that takes a few seconds."""
-    dataset = api.upload({"cpu": daily_cycle(40_000)[1]})
+    dataset = api.upload({"cpu": daily_cycle(80_000)[1]})
     return api.ok("POST", f"/v1/models/{api.model()}/train", {"dataset": dataset})
 
 
