@@ -116,7 +116,9 @@ def multiply(server: Server, count: int) -> None:
             keys = [series_key(labels(number)) if number < count else b"" for number in numbers]
             rest = {name: snapshot.strings(name) for name in ("streams", "about")}
             data = pack(series=series, keys=keys, **rest)
-            copy = "INSERT INTO {0} SELECT watch, ?, seq, coalesce(?, data) FROM {0} WHERE chunk = 0"
+            copy = (
+                "INSERT INTO {0} SELECT watch, ?, seq, coalesce(?, data) FROM {0} WHERE chunk = 0"
+            )
             database.execute(copy.format("watch_snapshots"), (chunk, data))
             database.execute(copy.format("watch_models"), (chunk, None))
 

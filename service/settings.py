@@ -59,7 +59,7 @@ class Settings(BaseSettings):
 def load_settings(config: Path | None = None, **options: Any) -> Settings:
     """Read the settings. Options that are None were not given."""
     try:
-        stored = (yaml.safe_load(config.read_bytes()) if config else None) or {}
+        stored = (_read(config) if config else None) or {}
     except OSError as error:
         raise StartupError(f"Cannot read the config file {config}: {error.strerror}.") from None
     except yaml.YAMLError as error:
@@ -79,3 +79,9 @@ def load_settings(config: Path | None = None, **options: Any) -> Settings:
         return Settings(**{**dict(Layered(**stored)), **given})
     except ValidationError as error:
         raise StartupError(f"Bad settings. {explain(error.errors()).detail}") from None
+
+
+def _read(config: Path) -> Any:
+    # Given a file rather than its bytes, the parser's errors quote no line, and so no key.
+    with config.open("rb") as file:
+        return yaml.safe_load(file)

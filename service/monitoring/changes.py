@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from adesn.core import Model
+from adesn.core import Model, Stream
 from adesn.service.monitoring import history, journal
 from adesn.service.monitoring.alignment import Records
 from adesn.service.monitoring.fleet import Fleet
@@ -59,23 +59,21 @@ def review(fleet: Fleet, number: int, drop_before: float) -> None:
         fleet.drop(slot)
     for slot, stream in zip(slots.tolist(), fleet.streams[slots].tolist(), strict=True):
         if stream is not None:
-            recent = stream.recent_error()[TARGET]
-            ratio = _ratio(recent["mae"], recent["last_value_mae"])
             expected = DRIFT_FACTOR * fleet.series["skill"][slot] + DRIFT_ALLOWANCE
-            fleet.series["drifting"][slot] = ratio > expected
+            fleet.series["drifting"][slot] = _recent_skill(stream) > expected
 
 
 def install(sql: Sql, fleet: Fleet, number: int, result: Packed) -> None:
     """Take in what a training job found, for the series that are still the ones it was given."""
     chunk, outcomes, now = fleet.chunks[number], result["outcomes"], time.time()
     current = fleet.series["serial"][outcomes["slot"]] == outcomes["serial"]
-    backfill = result["backfill"]
+    backfill, failures = result["backfill"], result.strings("failures")
     chunk.unsaved_rows += backfill.tobytes()
     applies = int(result["recipe"]) == fleet.spec.recipe()
     models = journal.unpack_models(result.strings("models")[0]) if len(outcomes) else []
     winners: dict[int, Model] = {}
     for place in np.flatnonzero(current).tolist():
-        outcome, failure = outcomes[place], result.strings("failures")[place].decode()
+        outcome, failure = outcomes[place], failures[place].decode()
         slot, serial = int(outcome["slot"]), int(outcome["serial"])
         one = fleet.series[slot]
         one["rows"] += np.count_nonzero(backfill["serial"] == serial)
@@ -90,6 +88,9 @@ def install(sql: Sql, fleet: Fleet, number: int, result: Packed) -> None:
                 chunk.failures[serial] = failure
             if (model := models[place]) is not None:
                 winners[slot] = model
+            elif (incumbent := fleet.streams[slot]) is not None:
+                # No model does better here, so the same drift is no reason to try again.
+                one["skill"] = max(one["skill"], _recent_skill(incumbent))
     _start(sql, fleet, number, winners, now)
 
 
@@ -111,6 +112,10 @@ def _start(sql: Sql, fleet: Fleet, number: int, models: dict[int, Model], now: f
         one, errors = fleet.series[slot], model.report.validation[TARGET]
         one["version"] += 1
         one["trained_at"], one["skill"] = now, _ratio(errors.mae, errors.last_value_mae)
+
+
+def _recent_skill(stream: Stream) -> float:
+    return _ratio(**stream.recent_error()[TARGET])
 
 
 def _ratio(mae: float | None, last_value_mae: float | None) -> float:

@@ -110,10 +110,10 @@ def read_snapshot(sql: Sql, watch: int, chunk: int) -> tuple[int, Packed]:
 
 def pack_models(models: Sequence[Model | None]) -> bytes:
     """Each set of reservoir matrices is written once, with the first model that has it."""
-    owners: dict[object, int] = {}
+    owners: dict[str, int] = {}
     likes, exports = [], []
     for place, model in enumerate(models):
-        like = place if model is None else owners.setdefault(model.network.matrices.digest, place)
+        like = place if model is None else owners.setdefault(model.matrices_id, place)
         likes.append(like)
         exports.append(b"" if model is None else model.export(matrices=like == place))
     return pack(likes=np.array(likes, np.int64), exports=exports)

@@ -8,11 +8,14 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from adesn.service.errors import TooLarge
 from adesn.service.monitoring.labels import Labels
 
 # The NaN with which Prometheus marks the end of a series.
 STALE_BITS = 0x7FF0000000000002
 STALE = float(np.uint64(STALE_BITS).view(np.float64))
+
+MOST_KEY_BYTES = 128 * 2**20
 
 
 class Kind(IntEnum):
@@ -66,12 +69,17 @@ class BatchBuilder:
     def __init__(self, describe: Describe) -> None:
         self._describe = describe
         self._keys: dict[bytes, int] = {}
+        self._key_bytes = 0
         self._owners: list[int] = []
         self._times: list[float] = []
         self._values: list[float] = []
         self.discarded: Counter[Discard] = Counter()
 
     def add(self, key: bytes, time: float, value: float) -> None:
+        # Labels that are sent once can be repeated in the keys of a great many samples.
+        self._key_bytes += len(key)
+        if self._key_bytes > MOST_KEY_BYTES:
+            raise TooLarge("The body holds too many samples for the size of their labels.")
         self._owners.append(self._keys.setdefault(key, len(self._keys)))
         self._times.append(time)
         self._values.append(value)

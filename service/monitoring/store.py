@@ -9,7 +9,8 @@ import sqlalchemy as sa
 
 from adesn.service.errors import Conflict, Invalid, NotFound, ServiceError, StartupError, quoted
 from adesn.service.monitoring.spec import WatchSpec
-from adesn.service.monitoring.tables import pushes, watches
+from adesn.service.monitoring.tables import pushes, trainings, watches
+from adesn.service.jobs.tables import jobs
 from adesn.service.settings import Settings
 from adesn.service.storage.database import Database
 
@@ -44,7 +45,7 @@ class Watches:
         with self._database.write() as connection:
             if self._locked(connection, name) is None:
                 raise missing(name)
-            connection.execute(watches.delete().where(watches.c.name == name))
+            _remove(connection, watches.c.name == name)
             for spec in self._settings.watches or ():
                 if spec.name == name:
                     self._put(connection, spec, configured=True)
@@ -60,7 +61,7 @@ class Watches:
         with self._database.write() as connection:
             self._locked(connection, "")
             removed = watches.c.configured & watches.c.name.not_in(names)
-            connection.execute(watches.delete().where(removed))
+            _remove(connection, removed)
             for spec in specs:
                 try:
                     self._put(connection, spec, configured=True)
@@ -102,13 +103,19 @@ class Watches:
             revision = record["revision"] + (record["spec"] != given["spec"])
             connection.execute(watches.update().where(own).values(revision=revision, **given))
             return
-        connection.execute(watches.delete().where(own))
+        _remove(connection, own)
         most = self._settings.limits.watches
         if connection.execute(sa.select(sa.func.count()).select_from(watches)).scalar_one() >= most:
             raise Conflict(f"The server is at its limit of {most} watches. Delete some.")
         fresh = {"revision": 1, "seq": 0, "polled_step": 0, "problems": {}}
         identity = {"key": secrets.randbits(63), "name": spec.name, "created_at": time.time()}
         connection.execute(watches.insert().values(**identity, **given, **fresh))
+
+
+def _remove(connection: sa.Connection, which: sa.ColumnElement[bool]) -> None:
+    ordered = list(connection.scalars(sa.select(trainings.c.job).join(watches).where(which)))
+    connection.execute(watches.delete().where(which))
+    connection.execute(jobs.delete().where(jobs.c.id.in_(ordered)))
 
 
 def report(connection: sa.Connection, key: int, activity: Activity, problem: str | None) -> None:

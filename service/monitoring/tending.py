@@ -38,6 +38,8 @@ FAILED_JOB_PAUSE_SECONDS = 300
 # After an outage of ADESN's own, senders get this long to show that their series still exist.
 GRACE_SECONDS = 600
 SLICE_SECONDS = 0.05
+# Planning looks at every series, so a large fleet gets it less often.
+PLANNING_SHARE = 0.02
 
 
 def wants_training(series: Records, spec: WatchSpec, backfills: bool, now: float) -> Records:
@@ -63,13 +65,17 @@ class Tending:
         self._worker_timeout = settings.worker_timeout_seconds
         self._chores: deque[Callable[[], None]] = deque()
         self._up_since = time.time()
+        self._plan_at = 0.0
 
     def work(self) -> bool:
         """Do a slice of the upkeep. Return whether more is waiting."""
         try:
             self._fleets.refresh()
-            if not self._chores and self._fleets.by_key:
+            began = time.monotonic()
+            if not self._chores and self._fleets.by_key and began >= self._plan_at:
+                spent = time.thread_time()
                 self._plan()
+                self._plan_at = began + (time.thread_time() - spent) / PLANNING_SHARE
             deadline = time.monotonic() + SLICE_SECONDS
             while self._chores and time.monotonic() < deadline:
                 self._chores.popleft()()

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from influxdb_client import Point
 
-from adesn.service.errors import Malformed
+from adesn.service.errors import Malformed, TooLarge
 from adesn.service.monitoring.protocols import influx
 from adesn.service.monitoring.samples import Discard, Kind
 
@@ -62,6 +62,11 @@ def test_a_bad_line_loses_no_other():
 def test_a_body_with_no_good_line_names_the_cause(body, cause):
     with pytest.raises(Malformed, match=cause):
         influx.decode(body, "ns")
+
+
+def test_long_tags_cannot_be_multiplied_by_many_fields():
+    with pytest.raises(TooLarge):
+        influx.decode(b"a,b=" + b"c" * 2**20 + b" " + b"d=1," * 10_000 + b"d=1", "s")
 
 
 def test_a_field_named_total_is_a_gauge():
