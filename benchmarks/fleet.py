@@ -5,7 +5,7 @@
 The server has its defaults and one core, and every sample is scored and committed. The small
 fleet is trained from its first 120 rows. The large one would take too long to train, so it is
 made of stored copies of 128 series with a full history; each copy is loaded as a model of its
-own. A run is long enough for every series to be snapshotted. A size of 0 skips that fleet.
+own. The timing ends once snapshots have caught up. A size of 0 skips that fleet.
 """
 
 import argparse
@@ -135,19 +135,23 @@ def peak_memory(process: psutil.Process) -> int:
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024
 
 
+def saved_rows(server: Server) -> int:
+    with closing(sqlite3.connect(server.data_dir / "adesn.sqlite")) as database:
+        return database.execute("SELECT sum(size) FROM watch_history").fetchone()[0]
+
+
 def measure(server: Server, count: int, first: int) -> Figures:
     process, sender = psutil.Process(server.process.pid), Sender(server, count)
     core = process.cpu_affinity()[-1:]
     for thread in process.threads():
         psutil.Process(thread.id).cpu_affinity(core)
-    sender.send(first, 1)
-    steps = UNSAVED_SAMPLES_A_SERIES + 8
-    before = server.api.ok("GET", WATCH)["samples"]
+    # Snapshots begin once this many rows are unsaved, and the timing must include them.
+    sender.send(first, UNSAVED_SAMPLES_A_SERIES)
+    steps = UNSAVED_SAMPLES_A_SERIES
+    before, saved = server.api.ok("GET", WATCH)["samples"], saved_rows(server)
     began, spent = time.perf_counter(), cpu_seconds(process)
-    sender.send(first + 1, steps)
-    with closing(sqlite3.connect(server.data_dir / "adesn.sqlite")) as database:
-        logged = "SELECT coalesce(sum(length(data)), 0) FROM watch_log"
-        eventually(lambda: database.execute(logged).fetchone()[0] < count * 24 * 16, 600)
+    sender.send(first + steps, steps)
+    eventually(lambda: saved_rows(server) - saved >= 0.95 * count * steps, 600)
     wall, spent = time.perf_counter() - began, cpu_seconds(process) - spent
     watch = server.api.ok("GET", WATCH)
     if (watch["samples"] - before, watch["series"]["live"]) != (count * steps, count):

@@ -44,7 +44,7 @@ class WatchSpec(StreamOptions):
         description="Instead of a selector: PromQL, asked of the configured Prometheus each step.",
     )
     step_seconds: float = Field(
-        60,
+        60.0,
         ge=0.1,
         le=_DAY,
         description="One row a step. Make it a multiple of the scrape interval.",

@@ -29,8 +29,8 @@ from adesn.service.storage.database import Database, Sql
 from adesn.service.storage.tables import new_id
 
 JOB_KIND = "watch"
-# These bound the log, and so the time that a restart takes.
-UNSAVED_SAMPLES_A_SERIES = 64
+# These bound the log, the rows that wait in memory, and the time that a restart takes.
+UNSAVED_SAMPLES_A_SERIES = 32
 UNSAVED_SECONDS = 900
 # Enough to keep a worker busy, and few enough that a user's job is never far back in the queue.
 JOBS_A_WORKER = 2
@@ -100,7 +100,8 @@ class Tending:
             if order.state not in UNFINISHED:
                 self._chores.append(partial(self._collect, order.watch, order.chunk))
         for fleet in fleets:
-            self._chores += [partial(self._save, fleet.key, n) for n in self._untidy(fleet)]
+            for number in self._untidy(fleet):
+                self._chores.append(partial(self._save, fleet.key, number, fleet.seq))
 
     def _wanted(self, fleet: Fleet, now: float) -> Iterator[tuple[bool, int, int, int]]:
         """Chunks that want training, to be sorted: first models first, then small watches."""
@@ -110,31 +111,33 @@ class Tending:
             for chunk in np.flatnonzero(_by_chunk(due)).tolist():
                 yield not first[chunk], len(fleet.slots), fleet.key, chunk
 
-    def _untidy(self, fleet: Fleet, numbers: range | None = None) -> list[int]:
-        """Chunks that are due a snapshot, those with the most unsaved first."""
-        numbers = numbers or range(len(fleet.chunks))
-        series = fleet.series[numbers.start * CHUNK : numbers.stop * CHUNK]
+    def _untidy(self, fleet: Fleet) -> list[int]:
+        """Chunks that are due a snapshot."""
+        series, old = fleet.series, time.monotonic() - UNSAVED_SECONDS
         used = series["serial"] > 0
         gone = used & (series["seen_at"] < self._drop_before(fleet))
         changed = _by_chunk(gone | changes.mistaken_for_counters(series)).tolist()
         counts = used.reshape(-1, CHUNK).sum(axis=1).tolist()
-        old = time.monotonic() - UNSAVED_SECONDS
+        unsaved = [chunk.unsaved_samples for chunk in fleet.chunks]
+        # Saving only the fullest, until the rest fit, spreads the chunks' turns evenly over time.
+        excess = sum(unsaved) - UNSAVED_SAMPLES_A_SERIES * len(fleet.slots)
         due = []
-        for number, count, change in zip(numbers, counts, changed, strict=True):
+        for number in sorted(range(len(unsaved)), key=unsaved.__getitem__, reverse=True):
             chunk = fleet.chunks[number]
-            full = chunk.unsaved_samples > UNSAVED_SAMPLES_A_SERIES * count
             stale = chunk.first_unsaved and chunk.unsaved_since < old
-            if change or full or stale or (count and chunk.revision != fleet.revision):
+            edited = counts[number] and chunk.revision != fleet.revision
+            if excess > 0 or stale or edited or changed[number]:
                 due.append(number)
-        return sorted(due, key=lambda number: -fleet.chunks[number].unsaved_samples)
+                excess -= unsaved[number]
+        return due
 
     def _drop_before(self, fleet: Fleet) -> float:
         now, after = time.time(), fleet.spec.drop_after
         return now - after if now - self._up_since > min(after, GRACE_SECONDS) else 0
 
-    def _save(self, key: int, number: int) -> None:
+    def _save(self, key: int, number: int, planned_at: int) -> None:
         with self._locked(key, number) as turn:
-            if turn and self._untidy(turn.fleet, range(number, number + 1)):
+            if turn and turn.fleet.chunks[number].saved_seq <= planned_at:
                 turn.snapshot(self._drop_before(turn.fleet))
 
     def _order(self, key: int, number: int) -> None:
