@@ -1,7 +1,7 @@
 """The core's speed beside the same 10 x 50 stack in ReservoirPy, on one thread.
 
-    python -m benchmarks.core_speed            # steps, runs, fleets and the search
-    python -m benchmarks.core_speed scaling    # ten times the rows, columns and neurons
+python -m benchmarks.core_speed            # steps, runs, fleets and the search
+python -m benchmarks.core_speed scaling    # ten times the rows, columns and neurons
 """
 
 import argparse
@@ -26,7 +26,8 @@ def metric(rows: int, columns: int = 1, seed: int = 0) -> Series:
     """Daily cycles with a slow wander and noise, a row a minute."""
     random, t = np.random.default_rng(seed), np.arange(rows)
     values = {
-        f"y{c}": 10 * np.sin(2 * np.pi * t / 1440 + c) + 0.05 * random.normal(size=rows).cumsum()
+        f"y{c}": 10 * np.sin(2 * np.pi * t / 1440 + c)
+        + 0.05 * random.normal(size=rows).cumsum()
         + random.normal(size=rows)
         for c in range(columns)
     }
@@ -56,7 +57,10 @@ def against_peer() -> str:
     column, numbers = y[:, None], y[:2000].tolist()
     peer = reservoirpy_stack().fit(column[:-1] / 10, column[1:] / 10, warmup=50)
     model = fit(Spec(targets=["y0"]), series)
-    stream, paper = model.stream(), fit(Spec(targets=["y0"], profile="paper", eta=[0.005]), series).stream()
+    stream, paper = (
+        model.stream(),
+        fit(Spec(targets=["y0"], profile="paper", eta=[0.005]), series).stream(),
+    )
     shared, own = [model.stream() for _ in range(1000)], [one.stream() for one in fleet(1000)]
 
     def rounds(streams):
@@ -146,10 +150,15 @@ def scaling() -> str:
     with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
         for name, work, *sizes in cases:
             usual, large = (pool.submit(train_alone, *size).result() for size in sizes)
-            rows.append((
-                name, f"{work}x", f"{usual[0]:.2f} s, {large[0]:.2f} s ({large[0] / usual[0]:.1f}x)",
-                f"{usual[1]:.0f} MB, {large[1]:.0f} MB", f"{1e6 * usual[2]:.1f} µs, {1e6 * large[2]:.1f} µs",
-            ))
+            rows.append(
+                (
+                    name,
+                    f"{work}x",
+                    f"{usual[0]:.2f} s, {large[0]:.2f} s ({large[0] / usual[0]:.1f}x)",
+                    f"{usual[1]:.0f} MB, {large[1]:.0f} MB",
+                    f"{1e6 * usual[2]:.1f} µs, {1e6 * large[2]:.1f} µs",
+                )
+            )
     head = ("size, and ten times it", "arithmetic", "training", "peak memory", "a streamed row")
     return table(head, rows)
 

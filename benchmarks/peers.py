@@ -75,7 +75,9 @@ def reservoirpy_forecasts(plant: Plant, inputs: list[str]) -> np.ndarray:
 def reservoirpy_stack(layers: int = 10, units: int = 50):
     """ADESN's default shape in ReservoirPy: dense layers in a chain, all read by one ridge."""
     stack = [
-        Reservoir(units, lr=1 - k / layers, sr=0.7, rc_connectivity=1.0, input_connectivity=1.0, seed=k)
+        Reservoir(
+            units, lr=1 - k / layers, sr=0.7, rc_connectivity=1.0, input_connectivity=1.0, seed=k
+        )
         for k in range(layers)
     ]
     model = stack[0]

@@ -97,24 +97,18 @@ def designs(
 ) -> Iterator[tuple[Block, NDArray[Any], Floats]]:
     """For each block, the steps that have a goal: [states, direct features], and the goals."""
     shape = network.layout.shape
-    direct = np.flatnonzero(feature_mask(shape, target))
+    mask, size = feature_mask(shape, target), shape.layers * shape.units
     state = network.empty_state()
     for block in blocks:
         if block.fresh:
             state["neurons"] = 0
         known = ~np.isnan(block.goals[:, target])
-        design = np.empty(
-            (np.count_nonzero(known), shape.layers * shape.units + len(direct)), precision
-        )
+        design = np.empty((np.count_nonzero(known), size + mask.sum()), precision)
         states = np.empty((len(known), shape.layers, shape.width), shape.real)
         harvest(address(state), raw(block.slots), raw(states))
         if len(design):
             rows = slice(None) if len(design) == len(known) else known
-            neurons = design[:, : -len(direct)].reshape(-1, shape.layers, shape.units, copy=False)
+            neurons = design[:, :size].reshape(-1, shape.layers, shape.units, copy=False)
             neurons[...] = states[rows, :, : shape.units]
-            design[:, -len(direct) :] = direct_features(block, direct)[rows]
+            design[:, size:] = block.slots["features"][:, mask][rows]
             yield block, design, block.goals[rows, target]
-
-
-def direct_features(block: Block, indices: NDArray[np.intp]) -> NDArray[Any]:
-    return np.take(block.slots["features"].reshape(len(block.slots), -1), indices, axis=1)

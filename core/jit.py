@@ -107,6 +107,26 @@ def singles(typing: Any, address: Any) -> Any:
 
 
 @intrinsic
+def like(typing: Any, pointer: Any, address: Any) -> Any:
+    """A pointer to an address, of the same precision as another."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _from_address(pointer)(context, builder, signature, arguments[1:])
+
+    return pointer(pointer, types.int64), generate
+
+
+@intrinsic
+def step_by(typing: Any, pointer: Any, count: Any) -> Any:
+    """A pointer so many values further on."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.gep(arguments[0], [arguments[1]])
+
+    return pointer(pointer, types.int64), generate
+
+
+@intrinsic
 def floats(typing: Any, address: Any, count: Any) -> Any:
     """A float64 array over memory that somebody else owns."""
     result = types.Array(types.float64, 1, "C")

@@ -31,11 +31,12 @@ from adesn.core.mixer import mix
 from adesn.core.observation import OBSERVATION
 from adesn.core.options import OPTIONS
 from adesn.core.reservoir import excite, plan_of
-from adesn.core.simd import VECTOR_BYTES, dot
+from adesn.core.simd import VECTOR_BYTES, dot, prefetch
 
 MAX_FILL = 8  # missing steps that are played out in a gap, however long it is
 WARM_ROWS = 50
-GROUP = 32
+GROUP = 16
+PREFETCHED = 16_384  # bytes
 RECENT_ROWS = 200  # the memory of a stream's recent error
 
 _INDEX = np.dtype([("value", "i8")], align=True)
@@ -196,6 +197,16 @@ def _reply(slot: Record, out: Pointer) -> None:
         )
 
 
+@inlined
+def _fetch(stream: int) -> None:
+    """Start loading a stream and its model, which in a fleet have long left the nearer caches."""
+    plan = plan_of(stream)
+    for at in range(0, min(plan.tables, PREFETCHED), 64):
+        prefetch(stream + at)
+    for at in range(0, min(plan.state_weights + plan.neuron_bytes, PREFETCHED), 64):
+        prefetch(address_of(plan) + at)
+
+
 @entry
 def advance_rows(
     streams: NDArray[np.int64], values: Floats, times: Floats, table: Floats, closed_loop: bool
@@ -225,6 +236,8 @@ def advance_rows(
     count = 0
     for i in range(rows):
         stream = streams[i if len(streams) > 1 else 0]
+        if i + 2 < len(streams):
+            _fetch(streams[i + 2])
         if closed_loop:
             plan = plan_of(stream)
             for j in range(plan.targets):

@@ -48,7 +48,7 @@ class Model:
         self.columns = network.layout.shape.columns
         self.reply_width = 6 + 3 * len(network.layout.shape.target_columns)
         self._trained = trained  # the dump of the stream that saw the last training row
-        self._report = zlib.compress(report.encode(), 1)  # a fleet holds many and reads few
+        self._report = zlib.compress(report.encode(), 1) if report else b""  # seldom read
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model.from_export, (self.export(),)
@@ -73,6 +73,7 @@ class Model:
 
     @property
     def report(self) -> Report:
+        self._require_whole()
         return Report.model_validate_json(zlib.decompress(self._report))
 
     def stream(
@@ -81,6 +82,7 @@ class Model:
         """A new stream that carries on from the last training row, or one that starts empty."""
         if start not in ("trained", "cold"):
             raise AdesnError(f"start must be 'trained' or 'cold', not {start!r}.")
+        self._require_whole()
         state = storage.load_state(self.network, self._trained)
         if start == "cold":
             trained, state = state, self.network.empty_state()
@@ -120,6 +122,14 @@ class Model:
             alerts.take_over(new.state["alert"][j], old.state["alert"][j])
         return new
 
+    def slim(self) -> "Model":
+        """The model less its report and trained state, for a fleet whose streams already exist."""
+        return Model(self.network, b"", "", self.calibration)
+
+    def _require_whole(self) -> None:
+        if not self._trained:
+            raise AdesnError("A slim model has no report, and can only restore streams.")
+
     def save(self, file: str | os.PathLike[str] | BinaryIO) -> None:
         """Write a joblib file of plain arrays, numbers and strings."""
         import joblib  # slow to import, and streaming does not need it
@@ -138,22 +148,25 @@ class Model:
         except Exception as error:  # damaged pickles raise nearly anything
             raise FormatError(f"The model file is damaged: {error!r}.") from error
         with _reading():
-            return _from_document(document, None)
+            return _from_document(document, None, slim=False)
 
     def export(self, matrices: bool = True) -> bytes:
         """The model without pickle. Without its matrices it is a few KB, and needs `like`."""
         return storage.to_bytes(self._document(matrices))
 
     @staticmethod
-    def from_export(content: bytes, like: "Model | None" = None) -> "Model":
-        """Read an export, from any source. `like` lends its matrices to one that has none."""
+    def from_export(content: bytes, like: "Model | None" = None, slim: bool = False) -> "Model":
+        """Read an export, from any source. `like` lends its matrices to one that has none.
+
+        With `slim` the result is slim, and so may the export be.
+        """
         with _reading():
-            return _from_document(storage.from_bytes(bytes(content)), like)
+            return _from_document(storage.from_bytes(bytes(content)), like, slim)
 
     def _document(self, matrices: bool) -> storage.Document:
         return {
             **storage.describe(self.network, matrices),
-            "report": zlib.decompress(self._report).decode(),
+            "report": zlib.decompress(self._report).decode() if self._report else "",
             "state": np.frombuffer(self._trained, np.uint8),
             **{_CALIBRATION + name: array for name, array in self.calibration.items()},
         }
@@ -169,17 +182,20 @@ def _reading() -> Iterator[None]:
         raise FormatError(f"The model is damaged: {error!r:.300}.") from error
 
 
-def _from_document(document: storage.Document, like: Model | None) -> Model:
+def _from_document(document: storage.Document, like: Model | None, slim: bool) -> Model:
     network = storage.rebuild(document, like.network.matrices if like else None)
-    trained = np.asarray(document["state"]).tobytes()
-    storage.check_state(storage.load_state(network, trained))
-    Report.model_validate_json(document["report"])
+    trained, report = b"", ""
+    if not slim:
+        trained, report = np.asarray(document["state"]).tobytes(), document["report"]
+        storage.require(trained, "state")
+        storage.check_state(storage.load_state(network, trained))
+        Report.model_validate_json(report)
     calibration = {
         name.removeprefix(_CALIBRATION): np.array(array)
         for name, array in document.items()
         if str(name).startswith(_CALIBRATION)
     }
-    model = Model(network, trained, document["report"], calibration)
+    model = Model(network, trained, report, calibration)
     horizon.check_calibration(model)
     return model
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from adesn.core.design import Block, designs, direct_features, feature_mask
+from adesn.core.design import Block, designs, feature_mask
 from adesn.core.jit import Floats
 from adesn.core.network import Network
 from adesn.core.recipe import Recipe
@@ -71,18 +71,18 @@ class Readout:
 
     def fit_linear(self, blocks: Sequence[Block]) -> Floats:
         """Fit and install the readout that has no reservoir."""
-        indices = np.flatnonzero(self._mask)
+        size = self._size - self._neurons
         y = np.concatenate([block.goals[:, self.target] for block in blocks] or [np.empty(0)])
-        weights, known = np.zeros(len(indices)), ~np.isnan(y)
+        weights, known = np.zeros(size), ~np.isnan(y)
         if not known.any():
             return weights
-        x = np.concatenate([direct_features(block, indices) for block in blocks])
-        x, y = x[known].astype(self.recipe.precision), y[known]
+        x = np.concatenate([block.slots["features"][:, self._mask] for block in blocks])
+        x, y = x[known].astype(self.recipe.precision, order="C"), y[known]
         for _ in range(8 if self.recipe.knee < 1 else 3):
             self._usual = float(np.abs(y - x @ weights.astype(x.dtype)).mean()) + 1e-6
-            solver = Ridge(len(indices))
+            solver = Ridge(size)
             solver.add(*self._weighted(x.copy(), y, weights))
-            weights = solver.solve(np.full(len(indices), self.recipe.linear_ridge))
+            weights = solver.solve(np.full(size, self.recipe.linear_ridge))
         self.network.parameters["linear_weights"][self.target][self._mask] = weights
         return weights
 

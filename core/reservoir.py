@@ -19,13 +19,17 @@ from adesn.core.jit import (
     doubles,
     entry,
     inlined,
+    like,
+    step_by,
     record,
     singles,
 )
 from adesn.core.layout import LAYER, PLAN, SLOT
-from adesn.core.simd import lanes, load, multiply, multiply_add, store, tanh, zeros
+from adesn.core.simd import add, lanes, load, multiply, multiply_add, store, tanh, zeros
 
 ADAPTATION_INTERVAL = 5
+
+Pair = tuple[int, int]
 
 
 @inlined
@@ -36,41 +40,78 @@ def plan_of(stream: int) -> Record:
 
 
 @inlined
-def _product(matrix: Pointer, at: int, width: int, vector: Pointer, count: int, sums: Any) -> Any:
+def _products(a: Pointer, x: Pointer, b: Pointer, y: Pointer, count: int, width: int) -> Any:
+    """One vector's worth of a x, and of b y. Two sums at once keep the multipliers busy."""
+    first, second = zeros(a), zeros(a)
     for i in range(count):
-        sums = multiply_add(load(matrix, at + i * width), vector[i], sums)
+        first = multiply_add(load(a, i * width), x[i], first)
+        second = multiply_add(load(b, i * width), y[i], second)
+    return first, second
+
+
+@inlined
+def _from_drive(plan: Record, inward: Pointer, slot: int) -> Any:
+    drive, sums = doubles(slot + plan.drives), zeros(inward)
+    for i in range(plan.drive):
+        sums = multiply_add(load(inward, i * plan.width), drive[i], sums)
     return sums
 
 
 @inlined
-def _update_layer(
-    plan: Record, k: int, matrix: Pointer, drive: Pointer, neurons: Pointer, states: Pointer
-) -> None:
-    """Move layer k of `neurons` one step, and leave a copy in `states` for the next stages."""
-    units, width = plan.units, plan.width
+def _fire(slot: int, k: int, inward: Any, rest: Any, old: Pointer, new: Pointer) -> None:
+    plan = plan_of(record(slot, SLOT, 0).stream)
     layer = record(address_of(plan) + plan.layer, LAYER, k)
-    sources = units if k else plan.drive
-    bias = (plan.drive + k * (1 + 2 * units) - units) * width if k else 0
-    own = k * width
-    for block in range(0, width, lanes(matrix)):
-        inward, recurrent = zeros(matrix), load(matrix, bias + block)
-        at = bias + width + block
-        back = at + sources * width
-        if k:
-            # Two independent sums in one loop keep the processor's multipliers busy.
-            for i in range(units):
-                inward = multiply_add(load(matrix, at + i * width), states[own - width + i], inward)
-                recurrent = multiply_add(
-                    load(matrix, back + i * width), neurons[own + i], recurrent
-                )
+    excited = tanh(multiply_add(inward, layer.gain, rest))
+    store(new, 0, multiply_add(excited, layer.leak, multiply(load(old, 0), 1 - layer.leak)))
+
+
+@inlined
+def _update_layer(plan: Record, k: int, matrices: Pointer, slots: Pair, rows: Pair) -> None:
+    """Move layer k of two slots' streams one step, and leave copies in the slots' rows of states.
+
+    The two share every load of a matrix. They may be one and the same, with the same result.
+    """
+    units, width, own = plan.units, plan.width, k * plan.width
+    bias = step_by(matrices, (plan.drive + k * (1 + 2 * units) - units) * width if k else 0)
+    old_a = step_by(like(matrices, _neurons_of(slots[0])), own)
+    old_b = step_by(like(matrices, _neurons_of(slots[1])), own)
+    new_a, new_b = step_by(like(matrices, rows[0]), own), step_by(like(matrices, rows[1]), own)
+    below_a, below_b = step_by(new_a, -width), step_by(new_b, -width)
+    alone = slots[0] == slots[1]
+    for at in range(0, width, lanes(matrices)):
+        inward = step_by(bias, width + at)
+        recurrent = step_by(inward, (units if k else plan.drive) * width)
+        if alone and k:
+            in_a, back_a = in_b, back_b = _products(inward, below_a, recurrent, old_a, units, width)
         else:
-            inward = _product(matrix, at, width, drive, sources, inward)
-            recurrent = _product(matrix, back, width, neurons, units, recurrent)
-        excited = tanh(multiply_add(inward, layer.gain, recurrent))
-        kept = multiply(load(neurons, own + block), 1 - layer.leak)
-        store(states, own + block, multiply_add(excited, layer.leak, kept))
-    for block in range(own, own + width, lanes(matrix)):
-        store(neurons, block, load(states, block))
+            back_a, back_b = _products(recurrent, old_a, recurrent, old_b, units, width)
+            if k:
+                in_a, in_b = _products(inward, below_a, inward, below_b, units, width)
+            else:
+                in_a = _from_drive(plan, inward, slots[0])
+                in_b = _from_drive(plan, inward, slots[1])
+        offset = load(bias, at)
+        _fire(slots[0], k, in_a, add(back_a, offset), step_by(old_a, at), step_by(new_a, at))
+        if not alone:
+            _fire(slots[1], k, in_b, add(back_b, offset), step_by(old_b, at), step_by(new_b, at))
+    for at in range(0, width, lanes(matrices)):
+        store(old_a, at, load(new_a, at))
+        store(old_b, at, load(new_b, at))
+
+
+@inlined
+def _neurons_of(slot: int) -> int:
+    stream = record(slot, SLOT, 0).stream
+    return stream + plan_of(stream).neurons  # type: ignore[no-any-return]
+
+
+@inlined
+def _can_pair(a: Record, b: Record) -> bool:
+    """Whether two slots belong to different streams of one reservoir."""
+    if a.stream == b.stream or not b.accepted:
+        return False
+    p, q = plan_of(a.stream), plan_of(b.stream)
+    return bool(p.matrices == q.matrices and p.layers == q.layers)
 
 
 @compiled
@@ -81,33 +122,40 @@ def excite(slots: int, slot_bytes: int, states: int, state_bytes: int, count: in
     """
     k, layers = 0, 1
     while k < layers:
-        for i in range(count):
-            slot = record(slots + i * slot_bytes, SLOT, 0)
+        i = 0
+        while i < count:
+            slot, j = record(slots + i * slot_bytes, SLOT, 0), i
             plan = plan_of(slot.stream)
             layers = max(layers, plan.layers)
-            if k >= plan.layers or not slot.accepted:
-                continue
-            drive = doubles(address_of(slot) + plan.drives)
-            neurons, row = slot.stream + plan.neurons, states + i * state_bytes
-            if plan.paper:
-                _update_layer(
-                    plan, k, doubles(plan.matrices), drive, doubles(neurons), doubles(row)
-                )
-            else:
-                _update_layer(
-                    plan, k, singles(plan.matrices), drive, singles(neurons), singles(row)
-                )
+            if k < plan.layers and slot.accepted:
+                if i + 1 < count and _can_pair(
+                    slot, record(address_of(slot) + slot_bytes, SLOT, 0)
+                ):
+                    j += 1
+                pair = address_of(slot), slots + j * slot_bytes
+                rows = states + i * state_bytes, states + j * state_bytes
+                if plan.paper:
+                    _update_layer(plan, k, doubles(plan.matrices), pair, rows)
+                else:
+                    _update_layer(plan, k, singles(plan.matrices), pair, rows)
+            i = j + 1
         k += 1
+
+
+@inlined
+def _drive(
+    stream: int, slots: NDArray[np.uint8], states: int, state_bytes: int, count: int
+) -> None:
+    for i in range(count):
+        record(address_of(slots) + i * slots.shape[1], SLOT, 0).stream = stream
+    excite(address_of(slots), slots.shape[1], states, state_bytes, count)
 
 
 @entry
 def harvest(stream: int, slots: NDArray[np.uint8], states: NDArray[np.uint8]) -> None:
     """Drive a stream's reservoir with encoded slots, and keep the states of every step."""
-    for i in range(len(slots)):
-        record(address_of(slots[i]), SLOT, 0).stream = stream
     for i in range(0, len(slots), 32):
-        count = min(32, len(slots) - i)
-        excite(address_of(slots[i]), slots.shape[1], address_of(states[i]), states.shape[1], count)
+        _drive(stream, slots[i:], address_of(states[i]), states.shape[1], min(32, len(slots) - i))
 
 
 @entry
@@ -129,25 +177,23 @@ def suppress_saturation(
     plan = plan_of(stream)
     share, power, stillness, least_gain = limits
     mean, variance = np.zeros_like(neurons), np.zeros_like(neurons)
-    states, saturated = np.empty_like(neurons), np.zeros(len(neurons))
-    for t in range(1, len(slots) + 1):
-        record(address_of(slots[t - 1]), SLOT, 0).stream = stream
-        excite(address_of(slots[t - 1]), slots.shape[1], address_of(states), states.nbytes, 1)
-        w = neurons.dtype.type(max(1 / t, 0.01))
-        keep = neurons.dtype.type(1 - w)
+    states = np.empty((ADAPTATION_INTERVAL, *neurons.shape), neurons.dtype)
+    saturated = np.zeros(len(neurons))
+    for start in range(0, len(slots) - ADAPTATION_INTERVAL + 1, ADAPTATION_INTERVAL):
+        _drive(stream, slots[start:], address_of(states), neurons.nbytes, ADAPTATION_INTERVAL)
         for k in range(len(neurons)):
-            for i in range(neurons.shape[1]):
-                d = neurons[k, i] - mean[k, i]
-                mean[k, i] += w * d
-                variance[k, i] = keep * (variance[k, i] + w * d * d)
-            if t % ADAPTATION_INTERVAL == 0:
-                n = 0
-                for i in range(neurons.shape[1]):
-                    n += (mean[k, i] ** 2 + share * variance[k, i] > power) & (
-                        variance[k, i] < stillness
-                    )
+            m, d = mean[k], variance[k]
+            for t in range(ADAPTATION_INTERVAL):
+                w = neurons.dtype.type(max(1 / (start + t + 1), 0.01))
+                for i in range(len(m)):
+                    change = states[t, k, i] - m[i]
+                    m[i] += w * change
+                    d[i] = (neurons.dtype.type(1) - w) * (d[i] + w * change * change)
+            n = 0
+            for i in range(len(m)):
+                n += (m[i] * m[i] + share * d[i] > power) & (d[i] < stillness)
+            saturated[k] = n
+            if k >= first_layer:
                 layer = record(address_of(plan) + plan.layer, LAYER, k)
-                if k >= first_layer:
-                    layer.gain = max(layer.gain * max(1 - eta * n, 0.1), least_gain)
-                saturated[k] = n
+                layer.gain = max(layer.gain * max(1 - eta * n, 0.1), least_gain)
     return saturated

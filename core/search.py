@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from adesn.core.design import Block, encode_blocks, raw, sample_blocks
 from adesn.core.jit import Floats
@@ -110,25 +111,23 @@ class Tuner:
         """Saturated neurons in each layer when the gains are held at these."""
         kept = self._gains.copy()
         self._gains[:] = gains
-        counts = self._adapt(0.0)
+        counts = self._adapt(0.0, self._drive[-1000:])
         self._gains[:] = kept
         return counts
 
     def first_gains(self, scale: float) -> Floats:
         return np.array([scale] + [1.0] * (len(self._gains) - 1))
 
-    def _adapt(self, eta: float) -> list[int]:
+    def _adapt(self, eta: float, drive: NDArray[np.uint8]) -> list[int]:
         state = self.network.empty_state()
         limits = self.recipe.saturation
         first = int(not self.network.layout.shape.paper)  # auto tunes the first gain directly
-        counts = suppress_saturation(
-            address(state), self._drive, state["neurons"], eta, limits, first
-        )
+        counts = suppress_saturation(address(state), drive, state["neurons"], eta, limits, first)
         return [int(count) for count in counts]
 
     def _try(self, scale: float, eta: float, ridges: list[Sequence[float]]) -> Trial:
         self._gains[:] = self.first_gains(scale)
-        saturated = sum(self._adapt(eta))
+        saturated = sum(self._adapt(eta, self._drive))
         fits = [
             readout.train_readout(self._paced(self._sample), path)
             for readout, path in zip(self._judges, ridges, strict=True)

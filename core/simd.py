@@ -106,9 +106,28 @@ def store(typing: Any, pointer: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, address: Any) -> Any:
+    """Ask for the cache line at an address, without waiting for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer, word = builder.inttoptr(arguments[0], cgutils.voidptr_t), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, word(0), word(2), word(1)])  # to read, second level, data
+        return context.get_dummy_value()
+
+    return types.void(types.int64), generate
+
+
+@intrinsic
 def clamp(typing: Any, vector: Any, bound: Any) -> Any:
     """Clip each lane to ±bound."""
     return _lanewise(_clamp, vector, bound)
+
+
+@intrinsic
+def add(typing: Any, a: Any, b: Any) -> Any:
+    return _lanewise(lambda builder, x, y: builder.fadd(x, y), a, b)
 
 
 @intrinsic

@@ -79,7 +79,9 @@ def _seasons(spec: Spec, rows: Rows, step: float, months: float) -> list[float]:
     column = spec.columns.index(spec.targets[0])
     grid[(places[recent] - places[recent][0]).astype(int)] = rows.values[recent, column]
     for period in [*find_periods(grid), *hour]:
-        known = period in periods or any(abs(period / p - max(round(period / p), 1)) < 0.03 for p in _calendar(step, months)[:1])
+        known = period in periods or any(
+            abs(period / p - max(round(period / p), 1)) < 0.03 for p in _calendar(step, months)[:1]
+        )
         if not known and period <= longest:
             periods.append(period)
     return periods[:MAX_SEASONS]
