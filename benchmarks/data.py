@@ -26,11 +26,7 @@ class Metric:
     values: np.ndarray
     time: np.ndarray | None
     tuning: bool
-
-    @property
-    def split(self) -> int:
-        """The first row that is streamed."""
-        return int(TRAINING_SHARE * len(self.values))
+    split: int  # the first row that is streamed
 
     @property
     def train(self) -> Series:
@@ -103,7 +99,7 @@ def metrics(folder: Path) -> list[Metric]:
         if time is not None:
             time, first = np.unique(time[:ROWS], return_index=True)
             values = values[first]
-        series.append(Metric(name, values, time, index % 2 == 0))
+        series.append(Metric(name, values, time, index % 2 == 0, int(TRAINING_SHARE * len(values))))
     return series
 
 

@@ -77,9 +77,9 @@ def infer_clock(
         return step or 0.0, 0.0, 0.0
     step = step or _usual_gap(gaps)
     months = round(step / MONTH)
-    if months and abs(step - months * MONTH) < 3.2 * DAY and np.ptp(gaps % (7 * DAY)) > DAY / 2:
-        regular = np.mean(np.abs(gaps - step) < DAY / 2) > 0.9  # such as every 30 days
-        if not regular:
+    if months and abs(step - months * MONTH) < 3.2 * DAY:
+        near = gaps[np.abs(gaps - step) < 4 * DAY]
+        if np.count_nonzero(np.abs(near - step) > DAY / 2) > 0.1 * len(near):  # not every 30 days
             return months * MONTH, months, 0.0
     turns = np.exp(2j * np.pi * (to_local(timed[-1][-1000:], zone) / step % 1))
     return step, 0.0, float(np.angle(turns.mean()) / (2 * np.pi))

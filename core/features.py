@@ -38,6 +38,7 @@ from adesn.core.simd import VECTOR_BYTES, clamp, load, store, zeros
 from adesn.core.simulator import simulate
 
 WILD = 30.0  # a change of this many spreads is believed only when the next value confirms it
+LEAD_RATE = 0.05  # of the running gap between a series and a seasonal table
 BOUND = 1e6  # on a feature
 LIMIT = 2.0  # on the clipped copies of features, in usual changes
 
@@ -111,7 +112,7 @@ def _follow_seasons(
     out = singles(slot + plan.features + column * VECTOR_BYTES + 4 * SEASONAL)
     scaling = record(address_of(plan) + plan.scaling, SCALING, column)
     tables = singles(stream + plan.tables + 8 * column * plan.all_phases)
-    expected = doubles(stream + plan.expected + 16 * column * plan.seasons)
+    expected = doubles(stream + plan.expected + 32 * column * plan.seasons)
     level = clip((cell.base - scaling.centre) / scaling.spread, -1e30, 1e30)
     to_units = scaling.spread / cell.unit
     start = 0
@@ -120,18 +121,27 @@ def _follow_seasons(
         if present:
             at = 2 * (start + phase_of(now, period, plan.phases[s]))
             latest, profile = tables[at], tables[at + 1]
-            # The profile follows what two cycles agree on, and is slow to follow one alone.
+            # The profile follows what two cycles agree on, at once if that is far away, and is
+            # slow to follow one cycle alone.
             agreed = _median3(level, latest, profile) - profile
+            agreed -= 0.7 * clip(agreed, -1.0, 1.0)
             alone = clip(level - profile, -2 / to_units, 2 / to_units)
-            tables[at + 1] = level if math.isnan(profile) else profile + 0.3 * agreed + 0.1 * alone
+            tables[at + 1] = level if math.isnan(profile) else profile + agreed + 0.1 * alone
             tables[at] = level
         at = 2 * (start + phase_of(ahead, period, plan.phases[s]))
         for kind in range(2):
-            coming, current = tables[at + kind], expected[2 * s + kind]
-            expected[2 * s + kind] = coming
+            # One odd cycle says little about the next, so the latest value stays near the profile.
+            coming = _median3(tables[at + kind], tables[at + 1] - 3.0, tables[at + 1] + 3.0)
+            own = 4 * s + 2 * kind
+            current, expected[own] = expected[own], coming
+            if present and not math.isnan(current):
+                lead = level - current - expected[own + 1]
+                reach = 3 * record(stream + plan.track, TRACK, column).scale / scaling.spread
+                expected[own + 1] += LEAD_RATE * clip(lead, -reach, reach)
             if not math.isnan(coming):
-                out[SEASON_FEATURES * s + 2 * kind] = (coming - level) * to_units
-                cell.guesses[2 + s] = cell.base + (coming - level) * scaling.spread
+                gap = coming + expected[own + 1] - level
+                out[SEASON_FEATURES * s + 2 * kind] = gap * to_units
+                cell.guesses[2 + s] = cell.base + gap * scaling.spread
             if not math.isnan(coming - current):
                 out[SEASON_FEATURES * s + 2 * kind + 1] = (coming - current) * to_units
         start += plan.phases[s]

@@ -68,6 +68,7 @@ MIXER = np.dtype(
     [
         ("forecasts", "f8", EXPERTS),
         ("losses", "f8", EXPERTS),
+        ("regrets", "f8", EXPERTS),
         ("miss", "f8"),  # the correction's usual error
         ("energy", "f8"),  # the usual squared length of its features
         ("weights", "f4", FEATURES),
@@ -159,7 +160,8 @@ def _state(shape: Shape) -> list[Any]:
         ("options", OPTIONS),
         ("track", TRACK, (shape.tracked,)),
         ("history", "f8", (shape.tracked, shape.lags)),  # newest first
-        ("expected", "f8", (shape.tracked, len(shape.phases), 2)),  # the tables at the next row
+        # For each season and table: its entry for the next row, and the series' lead over it.
+        ("expected", "f8", (shape.tracked, len(shape.phases), 2, 2)),
         ("outlook", OUTLOOK, (targets,)),
         ("mixer", MIXER, (targets,)),
         ("band", "f8", (targets, bands.STATE_SIZE)),

@@ -8,9 +8,10 @@ import math
 
 from adesn.core.jit import Pointer, Record, address_of, clip, inlined, singles
 from adesn.core.layout import EXPERTS, FEATURES, GUESSES
-from adesn.core.simd import dot, load, multiply_add, store
+from adesn.core.simd import clamp, dot, load, multiply_add, store
 
 LOSS_RATE = 0.025
+REGRET_RATE = 0.002
 CORRECTION_RATE = 0.15
 
 
@@ -27,6 +28,15 @@ def _correct(mixer: Record, miss: float) -> None:
 
 
 @inlined
+def _standing(mixer: Record, e: int) -> float:
+    """A forecast's recent error, plus a bounded share for its blunders over a longer time.
+
+    The long memory is for rare events: whichever forecast foresaw last night's spike is heeded.
+    """
+    return mixer.losses[e] + min(mixer.regrets[e], 0.3 * mixer.losses[e])  # type: ignore[no-any-return]
+
+
+@inlined
 def mix(
     mixer: Record, cell: Record, features: Pointer, full: float, linear: float, learn: bool
 ) -> float:
@@ -36,25 +46,31 @@ def mix(
     """
     if learn and not math.isnan(cell.tamed + mixer.forecasts[0]):
         _correct(mixer, (cell.tamed - mixer.forecasts[0]) / cell.unit)
+        best = cell.reach
+        for e in range(EXPERTS):
+            best = min(best, abs(cell.tamed - mixer.forecasts[e]))
         for e in range(EXPERTS):
             error = min(abs(cell.tamed - mixer.forecasts[e]), cell.reach)
+            blunder = max(error - best - 5 * mixer.losses[e], 0.0)
             mixer.losses[e] += LOSS_RATE * (error + 1e-9 * cell.unit - mixer.losses[e])
-    store(singles(address_of(mixer.features)), 0, load(features, 0))
-    corrected = full + dot(singles(address_of(mixer.weights)), features, FEATURES)
+            mixer.regrets[e] += REGRET_RATE * (blunder - mixer.regrets[e])
+    kept = singles(address_of(mixer.features))
+    store(kept, 0, clamp(load(features, 0), 1 + 2 * math.sqrt(mixer.energy)))
+    corrected = full + dot(singles(address_of(mixer.weights)), kept, FEATURES)
     mixer.forecasts[0] = cell.base + cell.unit * corrected
     mixer.forecasts[1] = cell.base + cell.unit * full
     mixer.forecasts[2] = cell.base + cell.unit * linear
     for e in range(GUESSES):
         mixer.forecasts[3 + e] = cell.guesses[e]
 
-    least = mixer.losses[0]
-    for e in range(1, EXPERTS):
-        least = min(least, mixer.losses[e])
+    least = math.inf
+    for e in range(EXPERTS):
+        least = min(least, _standing(mixer, e))
     change = weights = 0.0
     for e in range(EXPERTS):
         move = clip(mixer.forecasts[e] - cell.base, -cell.reach, cell.reach)
         mixer.forecasts[e] = cell.base + move
-        weight = (least / mixer.losses[e]) ** 20
+        weight = (least / _standing(mixer, e)) ** 20
         change += weight * move
         weights += weight
     return cell.base + change / weights  # type: ignore[no-any-return]

@@ -187,7 +187,7 @@ def _from_document(document: storage.Document, like: Model | None, slim: bool) -
     trained, report = b"", ""
     if not slim:
         trained, report = np.asarray(document["state"]).tobytes(), document["report"]
-        storage.require(trained, "state")
+        storage.require(trained and np.ndim(document["state"]) == 1, "state")
         storage.check_state(storage.load_state(network, trained))
         Report.model_validate_json(report)
     calibration = {

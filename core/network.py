@@ -58,7 +58,7 @@ class Network:
             track[name] = scaling["centre"][: shape.tracked]
         track["scale"] = scaling["scale"][: shape.tracked]
         state["history"] = track["value"][:, None]
-        state["expected"] = state["tables"] = state["mixer"]["forecasts"] = np.nan
+        state["expected"][..., 0] = state["tables"] = state["mixer"]["forecasts"] = np.nan
         outlook["forecast"] = outlook["lower"] = outlook["upper"] = outlook["last"] = np.nan
         for j, column in enumerate(shape.target_columns):
             scale = float(scaling["scale"][column])

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from adesn.core.design import Block, designs, feature_mask
 from adesn.core.jit import Floats
+from adesn.core.layout import LEVEL
 from adesn.core.network import Network
 from adesn.core.recipe import Recipe
 from adesn.core.solvers import PseudoInverse, Ridge
@@ -41,7 +42,8 @@ class Readout:
         self._knee = recipe.knee
         self.guide = np.zeros(self._size)
         if not shape.paper:
-            self.guide[self._neurons :] = self.fit_linear([b for b in sample if not b.held_out])
+            self.fit_linear([block for block in sample if not block.held_out])
+            self.guide[self._neurons :] = network.parameters["linear_weights"][target][self._mask]
         self._knee = recipe.search_knee
 
     def train_readout(self, blocks: Iterable[Block], ridges: Sequence[float]) -> Fit:
@@ -69,22 +71,23 @@ class Readout:
     def loss(self, fit: Fit) -> float:
         return fit.mae if self.recipe.knee < 1 else fit.rmse
 
-    def fit_linear(self, blocks: Sequence[Block]) -> Floats:
-        """Fit and install the readout that has no reservoir."""
-        size = self._size - self._neurons
+    def fit_linear(self, blocks: Sequence[Block]) -> None:
+        """Fit and install the readout that has no reservoir and, where levels shift, no level."""
+        mask = self._mask.copy()
+        mask[:, LEVEL] = not self.recipe.shifts
+        size = int(mask.sum())
         y = np.concatenate([block.goals[:, self.target] for block in blocks] or [np.empty(0)])
         weights, known = np.zeros(size), ~np.isnan(y)
         if not known.any():
-            return weights
-        x = np.concatenate([block.slots["features"][:, self._mask] for block in blocks])
+            return
+        x = np.concatenate([block.slots["features"][:, mask] for block in blocks])
         x, y = x[known].astype(self.recipe.precision, order="C"), y[known]
         for _ in range(8 if self.recipe.knee < 1 else 3):
             self._usual = float(np.abs(y - x @ weights.astype(x.dtype)).mean()) + 1e-6
             solver = Ridge(size)
             solver.add(*self._weighted(x.copy(), y, weights))
             weights = solver.solve(np.full(size, self.recipe.linear_ridge))
-        self.network.parameters["linear_weights"][self.target][self._mask] = weights
-        return weights
+        self.network.parameters["linear_weights"][self.target][mask] = weights
 
     def install(self, fit: Fit) -> None:
         """Put a readout in the network, and let it guide the next."""

@@ -26,6 +26,7 @@ class Recipe:
     margin: float = 1.0  # a level is clipped this many ranges outside its training range
     agility: float = 0.05  # how strongly changes drive the reservoir, beside levels
     pull: float = 0.5  # how strongly the time of day does
+    shifts: bool = False  # whether the level may move for good
     lags: int = 32
     refits: int = 1
 
@@ -64,6 +65,7 @@ METRIC = replace(
     margin=0.0,
     agility=1.0,
     pull=0.2,
+    shifts=True,
     lags=24,
     refits=2,
 )

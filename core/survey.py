@@ -17,6 +17,19 @@ from adesn.core.spec import Spec
 from adesn.core.storage import MIN_LAGS, shape_of
 
 
+ABSURD = 1e4  # spreads from the centre
+
+
+def without_absurd(network: Network, rows: Rows) -> Rows:
+    """The rows that a readout is fitted to: a marker such as 1e30 counts as missing."""
+    scaling = network.parameters["scaling"]
+    room = ABSURD * scaling["spread"]
+    absurd = (rows.values < scaling["centre"] - room) | (rows.values > scaling["centre"] + room)
+    if network.layout.shape.paper or not absurd.any():
+        return rows
+    return rows._replace(values=np.where(absurd, np.nan, rows.values))
+
+
 def untrained_network(spec: Spec, series: Sequence[Rows]) -> Network:
     """A network that suits the data, with gains of 1 and no readout yet."""
     clock = infer_clock(
@@ -55,8 +68,9 @@ def _scaling(pieces: list[Floats], recipe: Recipe) -> tuple[float, ...]:
     least = max(1e-15 * abs(centre), 1 / LARGEST) if high > low else max(1e-6 * abs(centre), 1e-9)
     spread = max(values.std(), least)
     scale = max(np.abs(np.diff(values)).mean(), 1e-6 * spread, least)
-    recurring = ordered[-2] - ordered[1]  # such as the spike of a nightly job
-    reach = np.clip(1.5 * recurring, WILD * spread, 1e3 * spread)
+    sane = ordered[np.abs(ordered - centre) <= ABSURD * spread]
+    recurring = sane[-2] - sane[1] if len(sane) > 3 else 0.0  # such as a nightly job's spike
+    reach = max(1.5 * recurring, WILD * spread)
     room = recipe.margin * np.ptp(values)
     return centre, spread, scale, values.min() - room, values.max() + room, reach, recipe.agility
 

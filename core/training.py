@@ -16,7 +16,7 @@ from adesn.core.report import Errors, Report
 from adesn.core.series import Rows, Series, prepare
 from adesn.core.spec import Spec
 from adesn.core.stream import Stream
-from adesn.core.survey import untrained_network
+from adesn.core.survey import untrained_network, without_absurd
 
 MIN_ROWS = 30
 _CHUNK = 16_384
@@ -69,7 +69,8 @@ def _train(spec: Spec, given: Sequence[Series], progress: Progress, quick: bool)
     splits = _split(spec, series)
     network = untrained_network(spec, series)
     meter = _Meter(progress)
-    tuner = Tuner(network, recipe_for(spec, quick), series, splits, meter.pulse)
+    sane = [without_absurd(network, rows) for rows in series]
+    tuner = Tuner(network, recipe_for(spec, quick), sane, splits, meter.pulse)
     best, search = tuner.tune(meter.stage(0.05, 0.7))
     stream, validation = _rehearse(network, series, splits, meter.stage(0.7, 0.8))
     calibration = horizon.calibrate(Model(network, stream.dump(), "", {}), series, splits, quick)

@@ -19,21 +19,21 @@ def model():
 @pytest.mark.parametrize(
     ("changed", "scale", "rows"),
     [
-        (CYCLE + 100 * AFTER, 1, 250),
-        (CYCLE + 1e7 * AFTER, 1, 700),
-        (CYCLE + 0.5 * (T - 1500) * AFTER, 1, 250),
-        (np.where(AFTER, 1000 * CYCLE, CYCLE), 1000, 400),
-        (np.where(AFTER, CYCLE / 100, CYCLE), 0.01, 500),
+        (CYCLE + 100 * AFTER, 1, 500),
+        (CYCLE + 1e7 * AFTER, 1, 600),
+        (CYCLE + 0.5 * (T - 1500) * AFTER, 1, 500),
+        (np.where(AFTER, 1000 * CYCLE, CYCLE), 1000, 300),
+        (np.where(AFTER, CYCLE / 100, CYCLE), 0.01, 1200),
         (np.where(T == 1500, 1e308, CYCLE), 1, 2),
-        (np.where(abs(T - 1501) < 2, -1e308, CYCLE), 1, 60),
+        (np.where(abs(T - 1501) < 2, -1e308, CYCLE), 1, 8),
     ],
     ids=["shift", "huge shift", "trend", "larger", "smaller", "absurd value", "absurd run"],
 )
-def test_it_soon_beats_the_last_value_again(model, changed, scale, rows):
+def test_it_falls_back_on_the_last_value_and_then_beats_it_again(model, changed, scale, rows):
     errors = (forecasts(model, changed[1200:]) - changed[1200:])[300:]
     naive = scale * mae(np.diff(CYCLE))
-    assert mae(errors[8:108]) < 2 * max(naive, 1.5)
-    assert mae(errors[rows : rows + 200]) < naive
+    assert mae(errors[8:108]) < 1.2 * naive
+    assert mae(errors[rows : rows + 300]) < naive
 
 
 def test_a_steady_ramp_is_followed():

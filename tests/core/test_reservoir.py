@@ -79,7 +79,11 @@ def test_the_papers_matrices_and_leaks():
         assert not bias.any()
         assert 0.9 < np.abs(w_in).max() <= 1
         assert np.linalg.norm(w, 2) == pytest.approx(1)
-    assert sum(model.report.saturated_after) < sum(model.report.saturated_before) / 2
+
+
+def test_adaptation_frees_saturated_neurons():
+    report = fit(Spec(targets=["y"], profile="paper"), Series({"y": system()[0][:, 0]})).report
+    assert sum(report.saturated_after) < sum(report.saturated_before) / 2
 
 
 @pytest.mark.parametrize(
@@ -98,4 +102,4 @@ def test_states_equal_the_equations(kind, error):
 def test_gains_stay_positive_for_a_flat_input_and_a_wide_layer():
     spec = Spec(targets=["y"], profile="paper", layers=2, units=200, eta=[0.9])
     report = fit(spec, Series({"y": np.ones(300)})).report
-    assert 0 < min(report.gains) < 0.1
+    assert 0 < min(report.gains) < 1

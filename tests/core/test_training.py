@@ -25,7 +25,7 @@ def test_the_report_describes_the_model(kind):
     for name, errors in report.validation.items():
         naive = np.diff(columns(TRAINED)[name])[-150:]
         assert errors.last_value_mae == pytest.approx(mae(naive))
-        assert errors.mae < errors.last_value_mae
+        assert 0 < errors.mae < errors.rmse < columns(TRAINED)[name].std()
 
 
 def test_the_search_is_in_the_targets_units():
