@@ -20,9 +20,9 @@ from adesn.core.jit import (
     entry,
     inlined,
     like,
-    step_by,
     record,
     singles,
+    step_by,
 )
 from adesn.core.layout import LAYER, PLAN, SLOT
 from adesn.core.simd import add, lanes, load, multiply, multiply_add, store, tanh, zeros

@@ -16,7 +16,6 @@ from adesn.core.series import Rows
 from adesn.core.spec import Spec
 from adesn.core.storage import MIN_LAGS, shape_of
 
-
 ABSURD = 1e4  # spreads from the centre
 
 
