@@ -1,6 +1,5 @@
 """Schemathesis against every operation. Set FUZZ_EXAMPLES for a longer run."""
 
-import copy
 import os
 import random
 
@@ -138,7 +137,7 @@ def test_no_request_gets_a_server_error_or_a_reply_off_its_schema(
     things, chance = Things(server.api), random.Random(0)
     succeeded, failures = set(), []
     for label, each in cases.items():
-        for number, case in enumerate(map(copy.copy, each)):
+        for number, case in enumerate(each):
             if number == 0 or chance.random() < 0.8:
                 case.path_parameters = things.in_path(case)
                 case.body = things.in_body(case.body, case.path_parameters)
