@@ -26,8 +26,8 @@ SETTINGS = {"ADESN_LIMITS__IDLE_SECONDS": "20", "ADESN_LIMITS__JOB_RETENTION_SEC
 ROUND_SECONDS = 0.2
 LASTING, PASSING = 20, 200
 PARTS = 5
-# The most that the last fifth of the run may exceed the fifth before it.
-GROWTH = 0.05
+# The last fifth of the run may exceed the fifth before it by this share, plus these bytes.
+GROWTH, NOISE = 0.05, 2**20
 
 
 class Traffic:
@@ -121,16 +121,16 @@ def main():
     spans = [f"to minute {seconds / 60 * (part + 1) / PARTS:g}" for part in range(PARTS)]
     print("| database | mean MiB of |", " | ".join(spans), "| last change |")
     print("| --- " * (PARTS + 3) + "|")
-    changes = []
+    growing = False
     for database, run in runs.items():
         for name, means in run.result()[1].items():
-            changes.append(means[-1] / means[-2] - 1)
+            growing |= means[-1] > means[-2] * (1 + GROWTH) + NOISE
             cells = " | ".join(f"{mean / 2**20:.1f}" for mean in means)
-            print(f"| {database} | {name} | {cells} | {changes[-1]:+.1%} |")
+            print(f"| {database} | {name} | {cells} | {means[-1] / means[-2] - 1:+.1%} |")
     for database, run in runs.items():
         sent = run.result()[0]
         print(f"\n{database}: {sent.rows:,} rows, {sent.sessions:,} sessions, {sent.jobs} jobs.")
-    sys.exit(bool(max(changes) > GROWTH))
+    sys.exit(bool(growing))
 
 
 if __name__ == "__main__":

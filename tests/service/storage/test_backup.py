@@ -13,7 +13,7 @@ from adesn.service.settings import Settings
 from adesn.service.storage import backup
 from adesn.service.storage.backup import back_up
 from tests.harness import daily_cycle, eventually
-from tests.service.operations.parts import NO_WORKER, imported_model, succeeds_once
+from tests.service.operations.parts import NO_WORKER, adesn, imported_model, succeeds_once
 
 VALUES = daily_cycle(100_000, first=600)[1]
 
@@ -53,7 +53,7 @@ def test_a_backup_of_a_busy_server_restores(request, backend, new_database, star
     with streaming(api, session) as replies:
         acknowledged = len(replies)
         if backend == "sqlite":
-            assert back_up(Settings(data_dir=server.data_dir), copy) == []
+            assert adesn("backup", copy, "--data-dir", server.data_dir).wait() == 0
         else:
             tools, dump = request.getfixturevalue("postgres").bin, tmp_path / "adesn.dump"
             shutil.copytree(server.data_dir, copy)
