@@ -75,7 +75,7 @@ def infer_clock(
     gaps = np.concatenate([np.diff(t) for t in timed]) if timed else np.empty(0)
     if not len(gaps):
         return step or 0.0, 0.0, 0.0
-    step = step or _usual_gap(gaps)
+    step = step or usual_gap(gaps)
     months = round(step / MONTH)
     if months and abs(step - months * MONTH) < 3.2 * DAY:
         near = gaps[np.abs(gaps - step) < 4 * DAY]
@@ -85,7 +85,7 @@ def infer_clock(
     return step, 0.0, float(np.angle(turns.mean()) / (2 * np.pi))
 
 
-def _usual_gap(gaps: Floats) -> float:
+def usual_gap(gaps: Floats) -> float:
     """The step behind gaps that jitter, and of which some span several steps."""
     middle = float(np.quantile(gaps, 0.4, method="lower"))
     near = gaps[np.abs(gaps - middle) <= 0.5 * middle]

@@ -1,5 +1,6 @@
 """Rows as users have them, and the same rows made ready for a stream."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from adesn.core.clock import MAX_TIME, from_wall_clock, zone_table
+from adesn.core.clock import MAX_TIME, from_wall_clock, usual_gap, zone_table
 from adesn.core.errors import DataError
 from adesn.core.jit import Floats
 from adesn.core.spec import Spec
@@ -44,7 +45,10 @@ def as_floats(values: ArrayLike, what: str) -> Floats:
 
 
 def prepare(spec: Spec, series: Series) -> Rows:
-    """Sort a series by time. Of rows with one time the first is kept, as a stream would."""
+    """Sort a series by time, with a row for each time at which the model's columns have a value.
+
+    Of values with one time the first is kept, as a stream would keep it.
+    """
     columns = [_column(series, name) for name in spec.columns]
     count = len(columns[0])
     if any(len(column) != count for column in columns):
@@ -59,14 +63,45 @@ def prepare(spec: Spec, series: Series) -> Rows:
         return Rows(values, times)
     if np.abs(times[timed]).max() > MAX_TIME:
         raise DataError("A time is out of range. Times are seconds since 1970, not milliseconds.")
-    if not timed.all():
-        values, times = values[timed], times[timed]
+    # In a table of many series, a row may hold only the others' values. It is no step of this one.
+    filled = ~np.isnan(values).all(axis=1)
+    if not (timed & filled).all():
+        values, times = values[timed & filled], times[timed & filled]
     if series.wall_clock:
         times = np.ascontiguousarray(from_wall_clock(times, zone_table(spec.timezone)))
     if not (times[1:] > times[:-1]).all():
-        times, first = np.unique(times, return_index=True)
-        values = values[first]
-    return Rows(values, times, count - len(times))
+        order = np.argsort(times, kind="stable")
+        values, times = _merge(values[order], times[order], times[order])
+    dropped = int(filled.sum()) - len(times)
+    return Rows(*_align(values, times), dropped)
+
+
+def _merge(values: Floats, times: Floats, keys: Floats) -> tuple[Floats, Floats]:
+    """One row for each run of equal keys, with its first time and each column's first value."""
+    starts = np.diff(keys, prepend=-np.inf) > 0
+    groups, merged = np.cumsum(starts) - 1, np.full((starts.sum(), values.shape[1]), np.nan)
+    for c, column in enumerate(values.T):
+        known = np.flatnonzero(~np.isnan(column))
+        first = known[np.diff(groups[known], prepend=-1) > 0]
+        merged[groups[first], c] = column[first]
+    return merged, times[starts]
+
+
+def _align(values: Floats, times: Floats) -> tuple[Floats, Floats]:
+    """Join the rows of columns that share a step but are sampled at different moments of it."""
+    known = ~np.isnan(values)
+    counts = known.sum(axis=0)
+    if counts.min() < 2 or len(times) < 1.3 * counts.max():
+        return values, times
+    own = [times[column] for column in known.T]
+    step = min(usual_gap(np.diff(moments)) for moments in own)
+    if np.mean(np.diff(times) < 0.75 * step) < 0.2:
+        return values, times
+    # A step begins in the longest stretch of it in which no column is sampled.
+    turns = np.sort([np.angle(np.exp(2j * np.pi * (t / step % 1)).mean()) for t in own]) / math.tau
+    spaces = np.diff(turns, append=turns[0] + 1)
+    origin = turns[np.argmax(spaces)] + spaces.max() / 2
+    return _merge(values, times, np.floor(times / step - origin))
 
 
 def _column(series: Series, name: str) -> Floats:

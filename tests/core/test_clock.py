@@ -37,6 +37,21 @@ def test_order_and_repeats_do_not_change_the_model():
     assert "10 rows were left out" in messy.report.notes[0]
 
 
+@pytest.mark.parametrize("targets", [["a"], ["b"], ["a", "b"], ["c", "a", "b"]])
+@pytest.mark.parametrize("offsets", [(0, 7, 130), (0, 0, 0)])
+def test_series_sampled_at_different_moments_keep_their_own_step(targets, offsets):
+    made, times = columns(400), START + 300.0 * np.arange(400)
+    table = {name: np.full((400, 3), np.nan) for name in made}
+    for c, name in enumerate(made):
+        table[name][:, c] = made[name]
+    moments = (times[:, None] + offsets).ravel()
+    spec = Spec(targets=targets, eta=[0], layers=2)
+    staggered = fit(spec, Series({name: cells.ravel() for name, cells in table.items()}, moments))
+    assert (staggered.step_seconds, staggered.report.rows) == (300, 400)
+    for name, errors in fit(spec, Series(made, times)).report.validation.items():
+        assert staggered.report.validation[name].mae == pytest.approx(errors.mae, rel=0.02)
+
+
 def test_a_short_gap_equals_null_rows():
     model, y = model_of("metric"), columns(40)["a"]
     times = model.stream().last_time + STEP * np.arange(1, 41)
