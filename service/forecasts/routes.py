@@ -5,6 +5,7 @@ from fastapi import Query, Response
 
 from adesn.core import Forecast, Stream
 from adesn.service.clock import moment, moments
+from adesn.service.errors import Invalid, listed
 from adesn.service.forecasts.schemas import ForecastQuery, ForecastReply, ForecastRequest
 from adesn.service.sessions.answers import by_target
 from adesn.service.web.replies import Json
@@ -43,8 +44,14 @@ def forecast_from_training(
 def forecast_reply(
     stream: Stream, seq: int, query: ForecastQuery, future: dict[str, list[float]] | None = None
 ) -> Response:
-    forecast = stream.forecast(query.horizon, future)
     targets = stream.model.spec.targets
+    outside = [name for name in stream.model.spec.input_names if name not in targets]
+    if outside and query.horizon > 1 and not future:
+        raise Invalid(
+            f"A horizon above 1 needs the coming values of {listed(outside)}. POST them to "
+            'a session\'s /forecast, as {"horizon": H, "future": {input: [H - 1 values]}}.'
+        )
+    forecast = stream.forecast(query.horizon, future)
     bands = np.stack([forecast.value.T, forecast.lower.T, forecast.upper.T], axis=1)
     crossing = None
     if query.threshold is not None:

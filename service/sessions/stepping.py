@@ -23,6 +23,9 @@ from adesn.service.settings import Settings
 from adesn.service.storage.database import Database, Sql
 from adesn.service.storage.group_commit import GroupCommit
 
+# The cache's room for each of `cached_sessions`. One target takes about 10 KB, and 64 a megabyte.
+BYTES_A_SESSION = 16 * 2**10
+
 
 class _Work(NamedTuple):
     sessions: Sequence[str]
@@ -45,6 +48,7 @@ class Stepper:
         self._warm = warm
         # Least recently used first. Only `write` and `discard` change it or the state in it.
         self._cache: OrderedDict[str, Live] = OrderedDict()
+        self._cached_bytes = 0
         self._commits = GroupCommit(
             database, self, most_waiting=self._limits.waiting_requests, fsync=settings.fsync_steps
         )
@@ -93,7 +97,7 @@ class Stepper:
     def discard(self, group: Sequence[_Work]) -> None:
         for work in group:
             for session_id in work.sessions:
-                self._cache.pop(session_id, None)
+                self._forget(session_id)
 
     def _lock(self, sql: Sql, ids: set[str]) -> dict[str, Live | ServiceError]:
         """Each session's current state, or why it cannot be had."""
@@ -116,30 +120,41 @@ class Stepper:
             try:
                 live = self._current(sql, session_id, lineage, seq)
                 live.used_at, live.checked = now, era
-                lives[session_id] = cache[session_id] = live
+                lives[session_id] = live
             except ServiceError as error:
                 lives[session_id] = error
         for session_id in ids - lives.keys():
-            cache.pop(session_id, None)
+            self._forget(session_id)
             lives[session_id] = journal.missing(session_id)
         return lives
 
     def _current(self, sql: Sql, session_id: str, lineage: int, seq: int) -> Live:
-        live = self._cache.pop(session_id, None)
+        live = self._cache.get(session_id)
         if (
             live
             and live.lineage == lineage
             and (live.seq == seq or journal.catch_up(sql, live, seq))
         ):
+            self._cache.move_to_end(session_id)
             return live
-        return journal.load(sql, self._models, session_id)
+        self._forget(session_id)
+        live = self._cache[session_id] = journal.load(sql, self._models, session_id)
+        self._cached_bytes += live.stream.state.nbytes
+        return live
+
+    def _forget(self, session_id: str) -> None:
+        if live := self._cache.pop(session_id, None):
+            self._cached_bytes -= live.stream.state.nbytes
 
     def _evict(self) -> None:
         cache, cutoff = self._cache, time.monotonic() - self._limits.idle_seconds
-        while len(cache) > self._limits.cached_sessions or (
-            cache and next(iter(cache.values())).used_at < cutoff
+        most = self._limits.cached_sessions
+        while cache and (
+            len(cache) > most
+            or (self._cached_bytes > most * BYTES_A_SESSION and len(cache) > 1)
+            or next(iter(cache.values())).used_at < cutoff
         ):
-            cache.popitem(last=False)
+            self._forget(next(iter(cache)))
 
     def _fetch_models(self, ids: list[str]) -> None:
         with self._database.read() as connection:

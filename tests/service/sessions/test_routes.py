@@ -3,6 +3,7 @@ import signal
 import numpy as np
 
 from tests.harness import Api, daily_cycle, problem, unique
+from tests.service.operations.parts import metric
 
 TIMES, VALUES = daily_cycle(900, Api.TRAINING_ROWS)
 
@@ -109,3 +110,23 @@ def test_everything_is_there_after_a_restart(start_server, new_database):
     assert predictions == expected
     trimmed = api.post(f"/v1/sessions/{session}/step", json={"values": {"cpu": 1}, "seq": 5})
     assert "too long ago" in problem(trimmed, 409)
+
+
+def test_a_forecast_says_how_to_give_the_outside_inputs_that_it_needs(api):
+    dataset = api.upload({"u": VALUES[1:], "cpu": VALUES[:-1]})
+    path = f"/v1/sessions/{api.session(api.trained_model(dataset, inputs=['u']))}/forecast"
+    assert '"future"' in problem(api.get(path, params={"horizon": 3}), 422)
+    reply = api.ok("POST", path, {"horizon": 3, "future": {"u": VALUES[:2]}})
+    assert len(reply["prediction"]["cpu"]["value"]) == 3
+
+
+def test_wide_sessions_leave_memory_before_their_count_is_reached(start_server):
+    api = start_server({"ADESN_LIMITS__CACHED_SESSIONS": "8"}).api
+    names = list("abcdef")
+    dataset = api.upload({name: VALUES[at : at + 200] for at, name in enumerate(names)})
+    model = api.trained_model(dataset, targets=names, eta=[0])
+    paths = [f"/v1/sessions/{api.session(model)}/step" for _ in range(8)]
+    for value in (50, 55):
+        answers = [api.ok("POST", path, {"values": dict.fromkeys(names, value)}) for path in paths]
+        assert answers == answers[:1] * 8
+        assert 1 < metric(api, "adesn_sessions_cached") < 8
