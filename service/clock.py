@@ -1,6 +1,7 @@
 """Times as clients send and read them. Inside, a time is epoch seconds, and NaN means none."""
 
 import math
+import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
@@ -13,6 +14,7 @@ from adesn.service.errors import Invalid, quoted
 EARLIEST, LATEST = -62_135_500_000, 253_402_200_000
 # A row this few steps after the one before continues a series, wherever the clock stands.
 CONTINUING_STEPS = 3
+HOW_TO_SEND = "Send RFC 3339 text, such as 2026-03-01T12:00:00Z, or a number of epoch seconds"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -25,15 +27,15 @@ def parse_time(given: float | str | None, zone: tzinfo, expected: float) -> floa
         try:
             moment = datetime.fromisoformat(given.upper())
         except ValueError:
-            raise Invalid(
-                f"time: {quoted(given)} is not a time. Send RFC 3339 text, such as "
-                "2026-03-01T12:00:00Z, or a number of epoch seconds."
-            ) from None
-        if moment.tzinfo is None:
-            first, second = (moment.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1))
-            seconds = second if abs(second - expected) < abs(first - expected) else first
-        else:
+            moment = None
+        if moment is not None and moment.tzinfo is not None:
             seconds = moment.timestamp()
+        elif moment is None or (given.isdecimal() and len(given) > len("20260301")):
+            seconds = _count(given)  # Python would take 1701011200000 for a day of 1701.
+        else:
+            first = moment.replace(tzinfo=zone).timestamp()
+            second = moment.replace(tzinfo=zone, fold=1).timestamp()
+            seconds = second if abs(second - expected) < abs(first - expected) else first
     else:
         seconds = given
     if not EARLIEST <= seconds <= LATEST:
@@ -42,6 +44,12 @@ def parse_time(given: float | str | None, zone: tzinfo, expected: float) -> floa
             "A number is read as epoch seconds, not milliseconds."
         )
     return seconds
+
+
+def _count(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{9,}(\.[0-9]+)?", text):
+        raise Invalid(f"time: {quoted(text)} is not a time. {HOW_TO_SEND}.")
+    return float(text)
 
 
 def leaps_ahead(time: Any, previous: Any, step: float | None, latest: float) -> Any:

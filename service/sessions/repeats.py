@@ -31,7 +31,11 @@ def earlier_answers(sql: Sql, live: Live, seq: int, rows: int) -> Rows:
         )
     if seq > 1:
         return logged
-    return np.vstack([live.stream.model.stream(live.start).latest().table, logged])
+    start = live.stream.model.stream(live.start).latest().table
+    # A version that was promoted since may have been trained on these very rows.
+    if start[0, Column.TIME] >= (first_time := logged[0, Column.TIME]):
+        start[0, Column.TIME] = np.nextafter(first_time, -math.inf)
+    return np.vstack([start, logged])
 
 
 def match_repeats(earlier: Rows, times: Rows) -> Rows:
@@ -41,7 +45,7 @@ def match_repeats(earlier: Rows, times: Rows) -> Rows:
     """
     taken, fresh = [], []
     at = 0
-    logged_times = earlier[:, Column.TIME].tolist()
+    logged_times = np.fmax.accumulate(earlier[:, Column.TIME]).tolist()
     for time in times.tolist():
         if at == len(earlier) - 1:
             break

@@ -1,18 +1,25 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema
 from pydantic.json_schema import SkipJsonSchema
 
 from adesn.core import StreamOptions
+from adesn.service.clock import HOW_TO_SEND
 from adesn.service.schemas import Name, Overrides, Paging, RequestBody, VersionNumber
 from adesn.service.web.replies import Problem
 
 Start = Literal["trained", "cold"]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Numbers = Annotated[list[Number | None], Field(fail_fast=True)]
+# One message for a bad time, in place of one for each member of the union.
+_ONE_ERROR = {"custom_error_type": "time", "custom_error_message": HOW_TO_SEND}
 Time = Annotated[
-    Number | Annotated[str, Field(max_length=64)] | None,
+    Annotated[
+        Number | Annotated[str, Field(max_length=64)],
+        GetPydanticSchema(lambda source, build: {**build(source), **_ONE_ERROR}),
+    ]
+    | None,
     Field(description="RFC 3339 or epoch seconds. Without it, a row is the next step."),
 ]
 Seq = Annotated[

@@ -131,6 +131,8 @@ def test_times_without_an_offset_are_in_the_model_s_zone(api):
         ("step", '{"values": {"cpu": 1}, "tme": 5}', 422, "tme: Unknown field"),
         ("step", '{"values": {"cpu": 1}, "time": "noon"}', 422, "RFC 3339"),
         ("step", '{"values": {"cpu": 1}, "time": 1706227200000}', 422, "milliseconds"),
+        ("step", '{"values": {"cpu": 1}, "time": "1701011200000"}', 422, "milliseconds"),
+        ("step", '{"values": {"cpu": 1}, "time": true}', 422, "time: Send RFC 3339"),
         ("step", '{"values": {"cpu": 1}, "time": "2999-01-01T00:00:00Z"}', 422, "far ahead"),
         ("step", '{"values": {"cpu": 1}, "seq": 0}', 422, "seq"),
         ("step", '{"values": ', 400, "JSON"),
@@ -178,3 +180,28 @@ def test_a_socket_answers_a_bad_message_and_goes_on(api, server, model):
     assert (first["seq"], bad["status"], second["seq"]) == (1, 400, 2)
     with pytest.raises(InvalidStatus, match="404"):
         connect(f"{base}/nope/stream")
+
+
+def test_a_first_batch_can_be_repeated_after_a_promotion(api):
+    model = api.trained_model()
+    session = api.session(model)
+    first = api.steps(session, VALUES[:20], time=TIMES[:20], seq=1)
+    times, values = daily_cycle(Api.TRAINING_ROWS + 10)
+    api.train(model, api.upload({"cpu": values}, times))
+    api.ok("POST", f"/v1/models/{model}/versions/2/promote")
+    again = api.steps(session, VALUES[:25], time=TIMES[:25], seq=1)
+    assert again["seq"] == list(range(1, 26))
+    assert rows_of(again)[:20] == rows_of(first)
+
+
+def test_a_repeated_batch_knows_its_ignored_row_where_the_model_has_no_time_axis(api):
+    session = api.session(api.trained_model(api.upload({"cpu": VALUES})))
+    batch = {"values": VALUES[:4], "time": [100, None, 50, 200], "seq": 1}
+    first = api.steps(session, **batch)
+    assert first["accepted"] == [True, True, False, True]
+    assert api.steps(session, **batch) == first
+
+
+def test_epoch_seconds_may_come_as_text(api, model):
+    as_text = api.steps(api.session(model), [1, 2], time=[str(TIMES[0]), f"{TIMES[1]}.5"])
+    assert as_text == api.steps(api.session(model), [1, 2], time=[TIMES[0], TIMES[1] + 0.5])
