@@ -11,9 +11,7 @@ from adesn.service.datasets.reading.grid import (
     Cells,
     Grid,
     is_text,
-    listed,
     matching,
-    quote,
     sample,
     unique_names,
     where,
@@ -24,9 +22,9 @@ from adesn.service.datasets.reading.options import ReadOptions
 from adesn.service.datasets.reading.order import usual_step
 from adesn.service.datasets.reading.reshape import reshape
 from adesn.service.datasets.reading.sentinels import blank_sentinels
-from adesn.service.datasets.reading.spelling import BOOLEANS, MISSING, Kind, kind, usual_kind
+from adesn.service.datasets.reading.spelling import MISSING, Kind, kind, usual_kind
 from adesn.service.datasets.reading.table import Floats, Table
-from adesn.service.errors import Invalid
+from adesn.service.errors import Invalid, listed, quoted
 from adesn.service.limits import Limits
 
 _SUMMARY = (
@@ -65,7 +63,7 @@ def assemble(grid: Grid, options: ReadOptions, limits: Limits) -> Table:
         table.step_seconds = usual_step(table.time[series[0].target])
         table.notes += _time_notes(axis, written[series[0].source], series, labels)
 
-    _drop_others(grid, kinds, numeric, [each for each in labels if len(each.texts) > 1])
+    _drop_others(grid, kinds, numeric, labels)
     reader = NumberReader(options, grid.delimiter, (samples[name] for name in numeric))
     _read_values(grid, table, reader, numeric, series, labels)
     if options.missing is None and not grid.literal:
@@ -88,7 +86,7 @@ def _kind(grid: Grid, name: str, texts: list[str], options: ReadOptions) -> Kind
     texts = [text for text in texts if text.lower() not in marks]
     if grid.literal and name != "time":
         return "number"
-    return usual_kind(["1" if text.lower() in BOOLEANS else text for text in texts])
+    return usual_kind(texts)
 
 
 def _keep_timed_rows(grid: Grid, axis: Axis, kinds: dict[str, Kind]) -> Floats:
@@ -111,12 +109,12 @@ def _keep_timed_rows(grid: Grid, axis: Axis, kinds: dict[str, Kind]) -> Floats:
     if wrong.any():
         first = int(wrong.argmax())
         raise Invalid(
-            f"Column {quote(axis.columns[0])} has {quote(cells[first])} in row "
+            f"Column {quoted(axis.columns[0])} has {quoted(cells[first])} in row "
             f"{grid.rows[positions[first]]}, which is not a time. Write times like "
             "2024-01-31T12:00:00Z, or see the options time_column, date_order and time_unit."
         )
     text = cells[0].as_py().strip()
-    grid.skip(untimed, f"{quote(text)} is not a time" if text else "no time is given")
+    grid.skip(untimed, f"{quoted(text)} is not a time" if text else "no time is given")
     return seconds[~untimed]
 
 
@@ -130,29 +128,34 @@ def _skip_summary(grid: Grid) -> None:
 
 
 def _drop_row_numbers(grid: Grid, kinds: dict[str, Kind]) -> None:
-    """Drop the unnamed index that pandas and R write before the named columns."""
+    """Drop the index that pandas, R and loggers write before the named columns."""
     name = next(iter(kinds), "")
-    unnamed = re.fullmatch(r"column_1|Unnamed: 0|__index_level_0__", name)
+    unnamed = re.fullmatch(r"column_1|#|Unnamed: 0|__index_level_0__", name)
     if unnamed and len(kinds) > 1 and "column_2" not in kinds and grid.has_header:
         counts = sample(grid.columns[name])
         if all(text.isdigit() for text in counts) and len(set(counts)) == len(counts):
-            grid.dropped[name] = f"Column {quote(name)} only numbers the rows."
+            grid.dropped[name] = f"Column {quoted(name)} only numbers the rows."
             del kinds[name]
 
 
 def _drop_others(
     grid: Grid, kinds: dict[str, Kind], numeric: list[str], labels: list[Label]
 ) -> None:
+    label_texts = {label.name: label.texts for label in labels}
     for name in kinds:
-        if name not in numeric and name not in {label.name for label in labels}:
+        if name in label_texts:
+            if len(label_texts[name]) == 1:
+                text = quoted(label_texts[name][0])
+                grid.dropped[name] = f"Column {quoted(name)} is {text} in every row."
+        elif name not in numeric:
             cells = grid.columns[name][:10_000].cast(pa.string()).to_pylist()
             odd = (
                 i for i, cell in enumerate(cells) if kind(cell or "") not in ("number", "missing")
             )
             first = next(odd, 0)
             grid.dropped[name] = (
-                f"Column {quote(name)} holds {'text' if kinds[name] == 'text' else 'times'}, "
-                f"not numbers: row {grid.rows[first]} has {quote(cells[first] or '')}."
+                f"Column {quoted(name)} holds {'text' if kinds[name] == 'text' else 'times'}, "
+                f"not numbers: row {grid.rows[first]} has {quoted(cells[first] or '')}."
             )
 
 
@@ -161,7 +164,7 @@ def _time_notes(axis: Axis, first: Floats, series: list[Series], labels: list[La
     if axis.times.wall_clock:
         notes.append("The times have no offset, so a model reads them in its own time zone.")
     if len(series) > 1:
-        varying = listed(label.name for label in labels if len(label.texts) > 1)
+        varying = listed([label.name for label in labels if len(label.texts) > 1])
         notes.append(f"The file is in long form: {varying} split it into {len(series)} series.")
     source = series[0].source
     if not isinstance(source, slice) and (source[1:] < source[:-1]).any():
@@ -194,7 +197,7 @@ def _read_values(
             try:
                 numbers = reader.read(name, part, grid.rows[rows])
                 if np.isnan(numbers.values).all():
-                    raise NotNumbers(f"Column {quote(name)} has no values.")
+                    raise NotNumbers(f"Column {quoted(name)} has no values.")
             except NotNumbers as error:
                 if grid.literal and is_text(part):
                     raise

@@ -8,26 +8,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from adesn.service.datasets.reading import times
-from adesn.service.datasets.reading.grid import (
-    Cells,
-    Grid,
-    floats,
-    is_text,
-    listed,
-    quote,
-    sample,
-)
+from adesn.service.datasets.reading.grid import Cells, Grid, floats, is_text, sample
 from adesn.service.datasets.reading.options import ReadOptions, TimeUnit
 from adesn.service.datasets.reading.spelling import Kind
 from adesn.service.datasets.reading.table import Floats
 from adesn.service.datasets.reading.times import DAY, Times
-from adesn.service.errors import Invalid
+from adesn.service.errors import Invalid, listed, quoted
 
 _DATE_WORDS = "date|datetime|date[ _/]time|datum|fecha|data|ds|day|month|period|日期"
 _TIME_WORDS = "time|time[ _]?stamp|zeit|zeitstempel|temps|tiempo|elapsed(?:[ _]time)?|时间|時間"
 _TIME_NAME = re.compile(rf"_?@?(?:({_DATE_WORDS})|{_TIME_WORDS})(?:[ _(\[/]+(\w+)[)\]]?)?")
 _CLOCK_NAME = "time|zeit|uhrzeit|hhmm(ss)?|hrmn"
-_EPOCH_NAME = re.compile(r"time|date|epoch|unix|clock|(^|_)(ts|t|dt|at)$|^(column_\d+|index|x)$")
+_EPOCH_NAME = re.compile(
+    r"time|date|datum|stamp|epoch|unix|clock|(^|_)(ts|t|dt|at)$|^(column_\d+|index|x)$"
+)
+# 202401, 20240131, and so on to the second. Ten digits from 16 to 18 are epoch seconds.
+_COMPACT = re.compile(
+    r"(?!1[678]\d{8}$)(1[6-9]|20)\d\d(0[1-9]|1[0-2])([0-3]\d(([01]\d|2[0-4])([0-5]\d){0,2})?)?"
+)
 _NAMED_UNITS: dict[str | None, TimeUnit] = {
     **dict.fromkeys((None, "s", "sec", "seconds"), "s"),
     **{"ms": "ms", "us": "us", "ns": "ns", "min": "min", "minutes": "min"},
@@ -41,6 +39,7 @@ _PARTS = {
     "minute": "minute|mn|mi",
     "second": "second|ss",
 }
+_HALVES = ({"am"}, {"pm"}, {"am", "pm"})
 _EARLIEST, _LATEST = -30_610_224_000, 253_402_300_799  # the years 1000 and 9999
 
 
@@ -73,7 +72,8 @@ def column_named(grid: Grid, wanted: str, option: str) -> str:
     for name in grid.columns:
         if name.casefold() == wanted.strip().casefold():
             return name
-    raise Invalid(f"{option} is {quote(wanted)}, but the columns are {listed(grid.columns)}.")
+    known = listed(list(grid.columns))
+    raise Invalid(f"{option} is {quoted(wanted)}, but the columns are {known}.")
 
 
 def _candidates(grid: Grid, kinds: dict[str, Kind]) -> list[str]:
@@ -160,15 +160,15 @@ def _from_numbers(name: str, cells: Cells, unit: TimeUnit | None, chosen: bool) 
     ordered = max((steps >= 0).sum(), (steps <= 0).sum()) >= 0.9 * len(steps) and low < high
 
     digits = [text.removesuffix(".0") for text in sample(cells)[:50]]
-    compact = r"(1[6-9]|20)\d\d(0[1-9]|1[0-2])([0-3]\d([0-2]\d[0-5]\d(\d\d)?)?)?"
-    if named and sum(bool(re.fullmatch(compact, text)) for text in digits) > 0.9 * len(digits):
+    compact = sum(bool(_COMPACT.fullmatch(text)) for text in digits) > 0.9 * len(digits)
+    if compact and (named or chosen or (ordered and typical > 1e7)):
         whole = pa.array(counts, mask=~(np.abs(counts) < 1e15)).cast(pa.int64(), safe=False)
         return times.from_text(name, whole.cast(pa.string()), None)
     if epoch := times.epoch_unit(typical):
         if (steps == 0).any() and all(re.fullmatch(r"1[.,]?\d{0,5}E\+\d\d", t) for t in digits):
             raise Invalid(
-                f"Column {quote(name)} has times like {quote(digits[0])}, which a spreadsheet has "
-                "rounded. Upload the original export, or set time_column=none."
+                f"Column {quoted(name)} has times like {quoted(digits[0])}, which a spreadsheet "
+                "has rounded. Upload the original export, or set time_column=none."
             )
         # A byte counter can be as large as a time, but seldom stays within a fifth of its size.
         plausible = (
@@ -180,7 +180,7 @@ def _from_numbers(name: str, cells: Cells, unit: TimeUnit | None, chosen: bool) 
             return times.from_count(name, counts, "excel")
         if ordered and not chosen and named[2] is None:
             raise Invalid(
-                f"Column {quote(name)} has times like {typical:g}, which could be seconds or a "
+                f"Column {quoted(name)} has times like {typical:g}, which could be seconds or a "
                 "spreadsheet's day numbers. Set time_unit=s or time_unit=excel."
             )
     if chosen or (named and not named[1] and named[2] in _NAMED_UNITS and ordered):
@@ -227,10 +227,15 @@ def _with_time_of_day(grid: Grid, axis: Axis, kinds: dict[str, Kind]) -> Axis:
     clock = next((n for n in names[after:] + names[:after] if kinds[n] == "clock"), None)
     repeated = (np.diff(days) == 0).any()
     if clock and (repeated or _TIME_NAME.fullmatch(clock.lower())):
-        of_day = times.time_of_day(clock, grid.columns[clock])
+        cells, used = grid.columns[clock].cast(pa.string()), [clock]
+        for half in names[names.index(clock) + 1 :][:1]:
+            if {text.lower() for text in sample(grid.columns[half])} in _HALVES:
+                cells = pc.binary_join_element_wise(cells, grid.columns[half], " ")
+                used.append(half)
+        of_day = times.time_of_day(clock, cells)
         axis.times.wall_clock = of_day.wall_clock
         days += of_day.seconds
-        axis.columns.append(clock)
+        axis.columns += used
     elif repeated and (packed := _packed_clock(grid, kinds, axis.columns)):
         days += packed[1]
         axis.columns.append(packed[0])

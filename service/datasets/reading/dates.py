@@ -6,11 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from adesn.service.datasets.reading.grid import quote
 from adesn.service.datasets.reading.options import DateOrder
 from adesn.service.datasets.reading.spelling import BARE_DATE, MONTHS
 from adesn.service.datasets.reading.table import Floats
-from adesn.service.errors import Invalid
+from adesn.service.errors import Invalid, quoted
 
 _EPOCH = date(1970, 1, 1).toordinal()
 _ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
@@ -22,8 +21,8 @@ def read_days(name: str, texts: list[str], order: DateOrder | None) -> tuple[Flo
     fields = [_fields(text.lower()) for text in texts]
     if _lacks_year(fields):
         raise Invalid(
-            f"Column {quote(name)} has dates like {quote(texts[0])}, with no year. Add it, or set "
-            "time_column=none to take the rows in file order."
+            f"Column {quoted(name)} has dates like {quoted(texts[0])}, with no year. Add it, or "
+            "set time_column=none to take the rows in file order."
         )
     if all(len(numbers[0]) == 4 for _, numbers in fields if numbers):
         return np.array([_day(each, "ymd") for each in fields]), []
@@ -31,7 +30,7 @@ def read_days(name: str, texts: list[str], order: DateOrder | None) -> tuple[Flo
     if all(np.array_equal(readings["dmy"], days, equal_nan=True) for days in readings.values()):
         return readings["dmy"], []
     order = order or _settle(name, texts, readings)
-    return readings[order], [f"Read the dates of {quote(name)} {_WORDS[order]}."]
+    return readings[order], [f"Read the dates of {quoted(name)} {_WORDS[order]}."]
 
 
 def _settle(name: str, texts: list[str], readings: dict[DateOrder, Floats]) -> DateOrder:
@@ -45,7 +44,7 @@ def _settle(name: str, texts: list[str], readings: dict[DateOrder, Floats]) -> D
     differing = np.flatnonzero((first != last) & np.isfinite(first))
     if len(differing) and not re.match(r"\d\d?\. ?\d", texts[differing[0]]):  # dots: day first
         raise Invalid(
-            f"Column {quote(name)} has dates like {quote(texts[differing[0]])}, and none of them "
+            f"Column {quoted(name)} has dates like {quoted(texts[differing[0]])}, and none of them "
             "shows whether the day or the month comes first. Set date_order=dmy or date_order=mdy."
         )
     return orders[0]

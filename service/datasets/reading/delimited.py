@@ -17,7 +17,6 @@ from adesn.service.datasets.reading.grid import (
     check_size,
     matching,
     numbered,
-    quote,
     some_rows,
     unique_names,
     where,
@@ -26,7 +25,7 @@ from adesn.service.datasets.reading.layout import Layout, Row, find_layout, is_c
 from adesn.service.datasets.reading.options import DELIMITERS, ReadOptions
 from adesn.service.datasets.reading.source import as_string, count_bytes, gather, line_blocks
 from adesn.service.datasets.reading.spelling import is_time, kind
-from adesn.service.errors import Invalid, TooLarge
+from adesn.service.errors import Invalid, TooLarge, quoted
 from adesn.service.limits import Limits
 
 HEAD_BYTES = 2**19
@@ -141,7 +140,7 @@ def _put_back(grid: Grid, uneven: dict[int, str], layout: Layout, ends_whole: bo
         elif any(row[width:]) or (grid.delimiter == " " and not last) or "\n" in text:
             raise Invalid(
                 f"Row {grid.rows[index]} has {len(row)} cells where others have {layout.width}: "
-                f"{quote(text)}. Check its quotes and delimiters, or set the option `delimiter`."
+                f"{quoted(text)}. Check its quotes and delimiters, or set the option `delimiter`."
             )
         elif len(row) < layout.width and (len(row) < named or not row[named - 1]) and any(row):
             short.append(index)
@@ -155,7 +154,7 @@ def _put_back(grid: Grid, uneven: dict[int, str], layout: Layout, ends_whole: bo
         extra = pa.array([(row[i:] or [""])[0] or None for row in kept.values()], pa.string())
         grid.columns[str(i)] = _insert(cells, list(kept), extra)
     if skipped.any():
-        grid.skip(skipped, f"{quote(uneven[int(skipped.argmax())])} is not a whole row of data")
+        grid.skip(skipped, f"{quoted(uneven[int(skipped.argmax())])} is not a whole row of data")
 
 
 def _mend_short_rows(grid: Grid, rows: dict[int, Row], short: list[int], width: int) -> str:
@@ -201,7 +200,7 @@ def _skip_cut_number(grid: Grid) -> None:
     if len(above) >= 5 and len(shapes) == 1 and last:
         usual, shape = shapes.pop(), re.sub(r"\d", "0", re.sub(r"^\s*-?\d+", "0", last))
         if usual != shape and usual.startswith(shape):
-            grid.skip(grid.rows == grid.rows[-1], f"the file ends in the middle of {quote(last)}")
+            grid.skip(grid.rows == grid.rows[-1], f"the file ends in the middle of {quoted(last)}")
 
 
 def _skip_filler(grid: Grid, layout: Layout) -> None:
@@ -247,12 +246,12 @@ def _name_columns(grid: Grid, layout: Layout) -> None:
 
 
 def _layout_notes(rows: list[Row], layout: Layout, delimiter: str) -> list[str]:
-    word = next((word for word, mark in DELIMITERS.items() if mark == delimiter), quote(delimiter))
+    word = next((word for word, mark in DELIMITERS.items() if mark == delimiter), quoted(delimiter))
     notes = [] if delimiter in (",", ONE_COLUMN) else [f"Read as {word}-separated text."]
     if layout.header is None:
         notes.append("No header: the columns are named column_1, column_2 and so on.")
     others = [i for i, row in enumerate(rows[: layout.first]) if any(row) and i != layout.header]
     if others:
         place, text = some_rows(len(others), others[0] + 1), " ".join(rows[others[0]]).strip()
-        notes.append(f"Skipped {place}, above the data: {quote(text)}.")
+        notes.append(f"Skipped {place}, above the data: {quoted(text)}.")
     return notes

@@ -63,7 +63,7 @@ def _text_share(head: str, delimiter: str) -> float | None:
 
 def _is_one_column(head: str) -> bool:
     """Whether lines like `1,5` or `12 ms` are one number each, and not two cells."""
-    lines = [line.strip() for line in head.splitlines() if line.strip()]
+    lines = [line.strip().strip('"') for line in head.splitlines() if line.strip()]
     later = lines[len(lines) // 2 :]
     if sum(kind(line) in ("number", "missing") for line in later) < 0.9 * len(later):
         return False

@@ -13,13 +13,12 @@ from adesn.service.datasets.reading.grid import (
     Grid,
     check_size,
     numbered,
-    quote,
     stack,
     unique_names,
 )
 from adesn.service.datasets.reading.shapes import Columns, find_tables
 from adesn.service.datasets.reading.source import BLOCK, count_bytes, line_blocks
-from adesn.service.errors import Invalid, TooLarge
+from adesn.service.errors import Invalid, TooLarge, quoted
 from adesn.service.limits import Limits
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
@@ -98,21 +97,21 @@ def _is_request(document: dict[str, Any]) -> bool:
 
 def _from_request(document: dict[str, Any]) -> Columns:
     if unknown := sorted(document.keys() - {"time", "values"}):
-        raise Invalid(f"Unknown key {quote(unknown[0])}: the body takes `time` and `values`.")
+        raise Invalid(f"Unknown key {quoted(unknown[0])}: the body takes `time` and `values`.")
     if "time" in map(str.strip, document["values"]):
         raise Invalid("`time` belongs beside `values`, not inside it.")
     time = {} if document.get("time") is None else {"time": document["time"]}
     columns: Columns = time | document["values"]
     for name, column in columns.items():
         if not isinstance(column, list):
-            raise Invalid(f"{quote(name)} must be a list, with one entry for each row.")
+            raise Invalid(f"{quoted(name)} must be a list, with one entry for each row.")
     return columns
 
 
 def _length(table: Columns) -> int:
     lengths = {len(column): name for name, column in reversed(table.items())}
     if len(lengths) > 1:
-        found = " and ".join(f"{quote(name)} has {n:,}" for n, name in sorted(lengths.items())[:3])
+        found = " and ".join(f"{quoted(name)} has {n:,}" for n, name in sorted(lengths.items())[:3])
         raise Invalid(f"The columns differ in length: {found}.")
     return next(iter(lengths), 0)
 

@@ -53,17 +53,6 @@ def some_rows(count: int, first: int) -> str:
     return f"row {first}" if count == 1 else f"{count:,} rows, the first being row {first}"
 
 
-def quote(text: object) -> str:
-    """A user's text, cut to fit in a message."""
-    text = str(text)
-    return repr(text if len(text) <= 60 else text[:60] + "…")
-
-
-def listed(names: Iterable[object]) -> str:
-    quoted = [quote(name) for name in names]
-    return ", ".join(quoted[:8]) + (f" and {len(quoted) - 8} more" if len(quoted) > 8 else "")
-
-
 def unique_names(names: Iterable[str]) -> list[str]:
     """Names without padding or control characters; a blank one is named after its position."""
     result: dict[str, None] = {}

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from adesn.service.datasets.reading.spelling import BOOLEANS, Kind, is_time, kind, usual_kind
+from adesn.service.datasets.reading.spelling import Kind, is_time, kind, usual_kind
 from adesn.service.datasets.reading.units import looks_like_unit
 from adesn.service.errors import Invalid
 
@@ -38,7 +38,7 @@ def find_layout(rows: list[Row], header: bool | None) -> Layout:
         raise Invalid("The file has no rows of data.")
     widths = Counter(map(len, typical))
     width = max(widths, key=lambda each: (widths[each], each))
-    kinds = [usual_kind([_plain(row[i]) for row in typical if i < len(row)]) for i in range(width)]
+    kinds = [usual_kind([row[i] for row in typical if i < len(row)]) for i in range(width)]
     first = next((i for i, row in enumerate(rows) if _is_data(row, kinds)), None)
     if first is None:  # no column of numbers, which is best reported column by column
         first = next(i for i, row in enumerate(rows) if any(row)) + 1
@@ -56,22 +56,19 @@ def find_layout(rows: list[Row], header: bool | None) -> Layout:
     return layout
 
 
-def _plain(cell: str) -> str:
-    return "1" if cell.lower() in BOOLEANS else cell
-
-
 def _is_data(row: Row, kinds: list[Kind]) -> bool:
     if is_comment(row) or not any(row) or (len(row) == 1 < len(kinds) and kind(row[0]) != "number"):
         return False
-    pairs = [(usual, kind(_plain(cell))) for usual, cell in zip(kinds, row, strict=False)]
+    pairs = [(usual, usual_kind([cell])) for usual, cell in zip(kinds, row, strict=False)]
     numbers = [found for usual, found in pairs if usual == "number"]
     times = [found for usual, found in pairs if usual in ("date", "clock")]
     if times and times[0] != "missing":
         # sar starts its header with the time of day.
         sar_header = times == ["clock"] and len(numbers) > 1 and set(numbers) == {"text"}
-        return times[0] != "text" and not sar_header
+        return times[0] in ("date", "clock") and not sar_header
+    filled = all(cell for usual, cell in zip(kinds, row, strict=False) if usual == "number")
     return "text" not in numbers and (
-        "number" in numbers or (set(numbers) == {"missing"} and all(row))
+        "number" in numbers or (set(numbers) == {"missing"} and filled)
     )
 
 
@@ -105,7 +102,12 @@ def _is_counting(row: Row, typical: list[Row]) -> bool:
 def _with_header(above: list[tuple[int, Row]], layout: Layout) -> Layout:
     """The header is the row that names the most columns, and the lowest of those."""
     above = [(i, row) for i, row in above if not re.fullmatch(r"[-+=:]*--[-+=:]*", "".join(row))]
-    rows = [(i, row) for i, row in above if not is_comment(row)]
+    # A lone # may also name a column of row numbers.
+    rows = [
+        (i, row)
+        for i, row in above
+        if not is_comment(row) or (i, row[0], len(row)) == (layout.first - 1, "#", layout.width)
+    ]
     if not rows and above:  # NumPy and sadf write the header as a comment
         index, row = above[-1]
         names = [row[0].lstrip("#/ "), *row[1:]] if row[0].strip("#/ ") else row[1:]

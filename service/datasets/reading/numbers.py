@@ -17,9 +17,7 @@ from adesn.service.datasets.reading.grid import (
     distinct,
     floats,
     is_text,
-    listed,
     matching,
-    quote,
     sample,
     some_rows,
     where,
@@ -28,7 +26,7 @@ from adesn.service.datasets.reading.options import ReadOptions
 from adesn.service.datasets.reading.spelling import BOOLEANS, MISSING, NUMBER, PRINTED_NAN
 from adesn.service.datasets.reading.table import Floats, Mask
 from adesn.service.datasets.reading.units import common_unit
-from adesn.service.errors import Invalid
+from adesn.service.errors import Invalid, listed, quoted
 
 OTHER_MARK = {".": ",", ",": "."}
 _SPACERS = " '\u2019\u00a0\u202f"
@@ -69,7 +67,7 @@ class NumberReader:
         self.remarks: dict[str, None] = {}
 
     def notes(self) -> list[str]:
-        seen = [f"Read {listed(self.marks_seen)} as missing."] if self.marks_seen else []
+        seen = [f"Read {listed(list(self.marks_seen))} as missing."] if self.marks_seen else []
         return [*self.remarks, *seen]
 
     def read(self, name: str, cells: Cells, rows: NDArray[np.int32]) -> Numbers:
@@ -77,7 +75,7 @@ class NumberReader:
         if (infinite := np.isinf(numbers.values)).any():
             numbers.values[infinite] = np.nan
             place = some_rows(int(infinite.sum()), rows[infinite.argmax()])
-            numbers.notes.append(f"Column {quote(name)} is infinite in {place}; read as missing.")
+            numbers.notes.append(f"Column {quoted(name)} is infinite in {place}; read as missing.")
         for mark in self.extra:
             with suppress(ValueError):
                 numbers.values[numbers.values == float(mark.replace(",", "."))] = np.nan
@@ -126,8 +124,8 @@ class NumberReader:
             return "."
         first = int(unsure.argmax())
         raise Invalid(
-            f"Column {quote(name)} has {quote(cells[first])} in row {rows[first]}, where the mark "
-            "could be for decimals or for thousands. Set decimal=. or decimal=, to say which "
+            f"Column {quoted(name)} has {quoted(cells[first])} in row {rows[first]}, where the "
+            "mark could be for decimals or for thousands. Set decimal=. or decimal=, to say which "
             "is the decimal mark."
         )
 
@@ -150,12 +148,12 @@ class NumberReader:
 
         values[printed] = np.nan
         units, codes = distinct(pa.chunked_array(unit_cells, pa.string()))
-        bare = not (into[~rest] == 0).all()  # zero needs no unit
+        bare = int((np.abs(into[~rest]) > 0).sum())  # neither zero nor a gap needs a unit
         used = np.unique(codes[(values != 0) & ~np.isnan(values)])[:MAX_UNITS]
-        present = list(dict.fromkeys([units[code] for code in used] + [""] * bare))
+        present = list(dict.fromkeys([units[code] for code in used] + [""] * bool(bare)))
         common = common_unit(present or [max(units, key=len, default="")], name)
         if common is None:
-            raise _odd_unit(name, cells, rows, units, codes, int((~rest).sum()))
+            raise _odd_unit(name, cells, rows, units, codes, bare)
         unit, factors = common
         factor = dict(zip(present, factors, strict=False))
         with np.errstate(over="ignore"):
@@ -165,12 +163,12 @@ class NumberReader:
             first = int(printed.argmax())
             place = some_rows(int(printed.sum()), rows[first])
             numbers.notes.append(
-                f"Column {quote(name)} has {quote(cells[first])} in {place}; read as missing."
+                f"Column {quoted(name)} has {quoted(cells[first])} in {place}; read as missing."
             )
         if set(factors) != {1}:
-            converted = listed(each for each in present if each != unit)
-            target = quote(unit) if unit else "plain numbers"
-            numbers.notes.append(f"Converted {converted} to {target} in column {quote(name)}.")
+            converted = listed([each for each in present if each != unit])
+            target = quoted(unit) if unit else "plain numbers"
+            numbers.notes.append(f"Converted {converted} to {target} in column {quoted(name)}.")
         return numbers
 
     def _parse_spelled(self, cells: Cells, mark: str) -> tuple[Floats, Mask, Cells]:
@@ -227,8 +225,8 @@ def _proven_mark(texts: list[str]) -> str | None:
 
 def _stray(name: str, cell: object, row: int) -> NotNumbers:
     return NotNumbers(
-        f"Column {quote(name)} has {quote(cell)} in row {row}, which is not a number. Correct the "
-        "cell or, if it stands for no value, give it in the option `missing`."
+        f"Column {quoted(name)} has {quoted(cell)} in row {row}, which is not a number. Correct "
+        "the cell or, if it stands for no value, give it in the option `missing`."
     )
 
 
@@ -246,6 +244,6 @@ def _odd_unit(
     odd = (code for code, unit in enumerate(units) if unit and not common_unit([usual, unit], name))
     first = int((codes == next(odd, counts.argmax())).argmax())
     return NotNumbers(
-        f"Column {quote(name)} has {quote(cells[first])} in row {rows[first]}, but other cells "
+        f"Column {quoted(name)} has {quoted(cells[first])} in row {rows[first]}, but other cells "
         "have no unit or one that does not convert to it. Write them all in one unit."
     )

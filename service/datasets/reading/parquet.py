@@ -10,10 +10,9 @@ from adesn.service.datasets.reading.grid import (
     check_expanded,
     check_size,
     numbered,
-    quote,
     unique_names,
 )
-from adesn.service.errors import Invalid
+from adesn.service.errors import Invalid, quoted
 from adesn.service.limits import Limits
 
 
@@ -46,7 +45,7 @@ def _read(data: pa.Buffer, limits: Limits) -> Grid:
     grid = Grid(dict(zip(unique_names(usable), columns, strict=False)), numbered(rows))
     for field in schema:
         if field.name not in usable:
-            grid.dropped[field.name] = f"Column {quote(field.name)} holds {quote(field.type)}."
+            grid.dropped[field.name] = f"Column {quoted(field.name)} holds {quoted(field.type)}."
     return grid
 
 

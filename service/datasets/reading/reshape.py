@@ -4,9 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from adesn.service.datasets.reading.grid import Cells, Grid, distinct, quote, stack
+from adesn.service.datasets.reading.grid import Cells, Grid, distinct, stack
 from adesn.service.datasets.reading.spelling import Kind, kind
 from adesn.service.datasets.reading.units import SCALES
+from adesn.service.errors import quoted
 from adesn.service.limits import Limits
 
 
@@ -49,5 +50,5 @@ def _attach_units(grid: Grid, kinds: dict[str, Kind]) -> bool:
     cells: Cells = grid.columns[value].cast(pa.string())
     joined = pc.binary_join_element_wise(cells, grid.columns.pop(unit).fill_null(""), " ")
     grid.columns[value] = pc.if_else(pc.match_substring_regex(cells, r"\d"), joined, cells)
-    grid.notes.append(f"The units of {quote(value)} come from {quote(unit)}.")
+    grid.notes.append(f"The units of {quoted(value)} come from {quoted(unit)}.")
     return True

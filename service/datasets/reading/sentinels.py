@@ -5,8 +5,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from adesn.service.datasets.reading.grid import listed
 from adesn.service.datasets.reading.table import Floats
+from adesn.service.errors import listed
 
 _TRADITIONAL = re.compile(r"-(9{3,}(\.9+)?|99\.9+|999\.25|3276[78])")
 

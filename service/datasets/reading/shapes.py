@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from adesn.service.datasets.reading.grid import check_size, quote
+from adesn.service.datasets.reading.grid import check_size
 from adesn.service.datasets.reading.spelling import kind
-from adesn.service.errors import Invalid
+from adesn.service.errors import Invalid, quoted
 from adesn.service.limits import Limits
 
 Columns = dict[str, list[Any]]
@@ -15,7 +15,7 @@ Columns = dict[str, list[Any]]
 def find_tables(node: Any, limits: Limits) -> Iterator[Columns]:
     """Every series that the document holds or, if it has none, its largest table."""
     if isinstance(node, dict) and node.get("status") == "error":
-        raise Invalid(f"The file is the reply to a query that failed: {quote(node.get('error'))}.")
+        raise Invalid(f"The file is the reply to a query that failed: {quoted(node.get('error'))}.")
     try:
         series = list(islice(_all_series(node), limits.columns + 1))
         check_size(0, len(series), limits)
@@ -60,6 +60,12 @@ def _series(node: dict[str, Any]) -> tuple[dict[str, Any], Columns] | None:
         case {"pointlist": list(points)}:  # Datadog
             labels = {"__name__": node.get("metric"), "scope": node.get("scope")}
             return labels, _transpose(points, ["time", "value"])
+        case {"metric": str(name), "dps": dict(points)}:  # OpenTSDB
+            columns = {"time": list(points), "value": list(points.values())}
+            return {"__name__": name, **node.get("tags", {})}, columns
+        case {"name": {"value": name}, "timeseries": [{"data": list(points)}]}:  # Azure Monitor
+            keys = dict.fromkeys(key for point in points for key in point)
+            return {"__name__": name}, {key: [point.get(key) for point in points] for key in keys}
         case {"Timestamps": list(times), "Values": list(values)}:  # CloudWatch
             return {"__name__": node.get("Label") or node["Id"]}, {"time": times, "value": values}
         case {"name": name, "columns": list(names), "values": list(rows)}:  # InfluxQL
@@ -93,6 +99,8 @@ def _tables(node: Any, limits: Limits) -> Iterator[Columns]:
             yield {"value": node}
         case {"columns": list(names), "data": list(rows)}:  # pandas, orient="split"
             yield _index(node.get("index", [])) | _transpose(rows, names)
+        case {"labels": list(names), "data": [list(), *_] as rows}:  # Netdata
+            yield _transpose(rows, names)
         case dict() if node:
             yield from _from_mapping(node, limits)
 
@@ -132,7 +140,7 @@ def _index(keys: list[Any]) -> Columns:
 def _transpose(rows: list[Any], names: list[Any]) -> Columns:
     for number, row in enumerate(rows, 1):
         if not isinstance(row, list) or len(row) != len(names):
-            raise Invalid(f"Row {number} is {quote(row)}, not a list of {len(names)} values.")
+            raise Invalid(f"Row {number} is {quoted(row)}, not a list of {len(names)} values.")
     titles = [str(name) or f"column_{i}" for i, name in enumerate(names, 1)]
     if len(set(titles)) < len(titles):
         raise Invalid("Two columns have the same name.")
@@ -144,7 +152,7 @@ def _from_records(records: list[Any], limits: Limits, prefix: str = "") -> Colum
     names: dict[str, Any] = {}
     for number, record in enumerate(records, 1):
         if not isinstance(record, dict):
-            raise Invalid(f"Row {number} has {quote(record)} where other rows have an object.")
+            raise Invalid(f"Row {number} has {quoted(record)} where other rows have an object.")
         names |= record
     check_size(len(records), len(names), limits)
     columns: Columns = {}

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 from bs4 import UnicodeDammit
 
-from adesn.service.datasets.reading.grid import Cells, check_expanded, listed
-from adesn.service.errors import Invalid, TooLarge
+from adesn.service.datasets.reading.grid import Cells, check_expanded
+from adesn.service.errors import Invalid, TooLarge, listed
 from adesn.service.limits import Limits
 
 BLOCK = 2**20

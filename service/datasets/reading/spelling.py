@@ -9,10 +9,11 @@ from adesn.service.datasets.reading.units import looks_like_unit
 # In lower case. The last lines are spreadsheets' errors and plant historians' states.
 _MARKS = (
     "|-|--|---|–|—|.|..|...|?|*|na|n/a|n.a.|n.a|<na>|nan|-nan|nat|null|(null)|\\n|nil|none|nd|n/d"
-    "|undefined|unavailable|unknown|missing|no data|nodata|no value|k.a.|(blank)"
+    "|undefined|unavailable|unknown|missing|no data|nodata|no value|k.a.|(blank)|[n/a]|n/e"
     "|#n/a|#na|#nv|#n/d|#n/b|#div/0!|#value!|#wert!|#valeur!|#ref!|#num!|#name?|#null!|#error!"
     "|bad|bad input|i/o timeout|comm fail|shutdown|intf shut|pt created|scan off|calc failed"
     "|configure|not connect|no sample|no result|arc off-line|out of serv|over range|under range"
+    "|bad total|unit down|no lab data|[-11059] no good data for calculation"
 )
 MISSING = frozenset(_MARKS.split("|"))
 # NaN as number formatters print it: 1.#QNAN, -nan(ind), NaN ms.
@@ -25,9 +26,10 @@ NUMBER = (
     r"(?P<after>[-)]?) ?(?P<unit>(?:[KM] )?[^-+\d\s.,:;|()\"'][^-+\s.,:;|()\"]{0,11})?$"
 )
 CLOCK = (
-    r"(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,:]\d+)?))?"
+    r"(?P<hour>\d\d?)[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,:]\d+)?))?"
     r" ?(?P<half>[AaPp]\.? ?[Mm]\.?)?"
 )
+BEFORE_CLOCK = r"(?:[Tt ,_:@-]+(?:(?:at|um|à|às|a las|klo|kl\.?) )?)"
 
 MORNING, AFTERNOON = "上午|午前|오전", "下午|午後|오후"  # written before the clock time
 
@@ -56,14 +58,14 @@ MONTHS = {
 _MONTH = rf"(?:{'|'.join(MONTHS)})\.?"
 _DAY = (
     r"(?:[^\W\d]{2,10}\.?,? )?(?:"  # a weekday
-    r"\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/]|\. ?)\d\d?\2(?:\d{4}|\d\d)|\d{4} ?[年년].*[月日일]"
+    r"\d{4}([-/]|\. ?)\d\d?\1\d\d?|\d\d?([-/]|\. ?)\d\d?\2(?:\d{4}|\d\d)|\d{4} ?[年년].*[月日일]"
     r"|[12]\d{3}(?:[-/m]\d\d?|[- ]?q[1-4]|-?w\d\d)|(?:q[1-4][- ]|\d\d?/)[12]\d{3}|\d{8}(?=[t _-]\d)"
     rf"|\d{{1,4}}(?:st|nd|rd|th)?[-/. ]*{_MONTH}[-/, ]*\d{{1,4}}"
     rf"|{_MONTH}[-/ ]+\d{{1,4}}(?:st|nd|rd|th)?(?:[-/, ]+\d{{2,4}})?|\d{{4}}[- ]{_MONTH}"
     r")[.,]?"
 )
 _DATE = re.compile(
-    _DAY + rf"(?:$|[t ,_:@-]+(?:(?:{MORNING}|{AFTERNOON}) ?)?"
+    _DAY + rf"(?:$|{BEFORE_CLOCK}(?:(?:{MORNING}|{AFTERNOON}) ?)?"
     r"\d\d?(?:[:.]?\d\d[\d:.,]*)?(?:$| ?[-+a-z][^,;\t|]*$))"
 )
 BARE_DATE = re.compile(_DAY + r"|\d{6}|\d{8}")
@@ -81,7 +83,7 @@ def kind(cell: str) -> Kind:
     lower = text.lower()
     if lower in MISSING:
         return "missing"
-    if _CLOCK.fullmatch(text) and (":" in text or _DOTTED_CLOCK.fullmatch(text)):
+    if _CLOCK.fullmatch(text) and (":" in text or "h" in text or _DOTTED_CLOCK.fullmatch(text)):
         return "clock"
     if _DATE.match(lower):
         return "date"
@@ -97,8 +99,9 @@ def is_time(cell: str) -> bool:
 
 
 def usual_kind(cells: list[str]) -> Kind:
-    """What most of a column's cells are, leaving aside the missing ones."""
-    kinds: list[Kind] = [each for each in map(kind, cells) if each != "missing"]
+    """What most of a column's cells are, leaving aside the missing ones. On and off are numbers."""
+    kinds: list[Kind] = ["number" if cell.lower() in BOOLEANS else kind(cell) for cell in cells]
+    kinds = [each for each in kinds if each != "missing"]
     if "clock" in kinds and all(len(cell) <= 8 for cell in cells):
         kinds = ["clock" if each == "date" else each for each in kinds]  # 18.00.00, then 18.05.00
     order: tuple[Kind, ...] = ("date", "clock", "number", "text")

@@ -9,21 +9,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from adesn.service.datasets.reading.dates import read_days
-from adesn.service.datasets.reading.grid import Cells, chunks, floats, matching, quote
+from adesn.service.datasets.reading.grid import Cells, chunks, floats, matching
 from adesn.service.datasets.reading.options import DateOrder, TimeUnit
-from adesn.service.datasets.reading.spelling import AFTERNOON, CLOCK, MORNING
+from adesn.service.datasets.reading.spelling import AFTERNOON, BEFORE_CLOCK, CLOCK, MORNING
 from adesn.service.datasets.reading.table import Floats, Indices, Mask
-from adesn.service.errors import Invalid
+from adesn.service.errors import Invalid, quoted
 
 DAY = 86_400
 BATCH = 1_000_000
 MAX_DATES = 200_000  # five centuries of days
 
 _STAMP = (
-    rf"^(?P<date>.*?)(?:[Tt ,_:@-]+{CLOCK} ?"
+    rf"^(?P<date>.*?)(?:{BEFORE_CLOCK}{CLOCK} ?"
     r"(?P<zone>[A-Za-z]+/[\w/]+|[A-Za-z]{0,5} ?(?:[-+]\d\d?:?(?:\d\d)?)?)"
     r"(?: [A-Z]{3,5}| \(.*\)|\[.*\]| - \d.*)?(?P<year> \d{4})?)?$"
 )
+_ELAPSED = r"^\s*(?P<h>\d+):(?P<m>[0-5]\d):(?P<s>[0-5]\d(?:\.\d+)?)\s*$"
 # Hours east of UTC. Abbreviations with several meanings (CST, IST, BST) are left out.
 _ZONES = {
     **dict.fromkeys(("Z", "UT", "UTC", "GMT", "WET"), 0),
@@ -74,9 +75,9 @@ def from_text(name: str, cells: Cells, order: DateOrder | None) -> Times:
     with_zone, without = known & zoned, known & ~zoned
     if with_zone.any() and without.any():
         raise Invalid(
-            f"Column {quote(name)} has times with an offset, like "
-            f"{quote(cells[int(with_zone.argmax())])}, and without, like "
-            f"{quote(cells[int(without.argmax())])}. Write them all in one way."
+            f"Column {quoted(name)} has times with an offset, like "
+            f"{quoted(cells[int(with_zone.argmax())])}, and without, like "
+            f"{quoted(cells[int(without.argmax())])}. Write them all in one way."
         )
     return Times(seconds, not with_zone.any(), notes)
 
@@ -103,7 +104,7 @@ def _from_spelled(
     names, codes = _few(name, zone_cells)
     offsets = np.array([_offset(each) for each in names])
     if unknown := [n for n, offset in zip(names, offsets, strict=True) if n and np.isnan(offset)]:
-        notes.append(f"Ignored the zone {quote(unknown[0])}, which names no single offset.")
+        notes.append(f"Ignored the zone {quoted(unknown[0])}, which names no single offset.")
         offsets[:] = np.nan
     return seconds - np.nan_to_num(offsets)[codes], ~np.isnan(offsets)[codes], notes
 
@@ -112,7 +113,7 @@ def _few(name: str, cells: Cells) -> tuple[list[str], Indices]:
     """The different texts of dictionary arrays, and which of them each cell holds."""
     unified = cells.unify_dictionaries().combine_chunks()
     if len(unified.dictionary) > MAX_DATES:
-        raise Invalid(f"The times in column {quote(name)} are in an unknown form. Use ISO 8601.")
+        raise Invalid(f"The times in column {quoted(name)} are in an unknown form. Use ISO 8601.")
     return unified.dictionary.to_pylist(), np.asarray(unified.indices)
 
 
@@ -124,9 +125,13 @@ def time_of_day(name: str, cells: Cells) -> Times:
 
 
 def from_clock(name: str, cells: Cells) -> Times:
-    """Times of day with no date: each is within twelve hours of the one before."""
+    """Clock times with no date: hours that count past 24, or each within 12 of the one before."""
     seconds = time_of_day(name, cells).seconds
-    if (known := ~np.isnan(seconds)).any():
+    if (unread := np.isnan(seconds)).any():
+        parts = pc.extract_regex(cells.filter(unread).cast(pa.string()), _ELAPSED)
+        h, m, s = (floats(pc.struct_field(parts, [i])) for i in range(3))
+        seconds[unread] = h * 3600 + m * 60 + s
+    if (known := ~np.isnan(seconds)).any() and seconds[known].max() <= DAY:
         unwrapped = np.unwrap(seconds[known], period=DAY)
         seconds[known] = unwrapped - unwrapped.min() // DAY * DAY
     return Times(seconds, True, ["The times have no date, so they start on 1970-01-01."])
@@ -151,7 +156,8 @@ def _split(cells: Cells) -> tuple[Cells, Floats, Cells]:
         for words, half in (MORNING, "AM"), (AFTERNOON, "PM"):
             cells = pc.replace_substring_regex(cells, rf"(?:{words}) ?([\d:.]+)", rf"\1 {half}")
     cells = pc.utf8_trim_whitespace(pc.fill_null(cells, ""))
-    if matching(cells[:20], r"^\d{8}[T _-]?\d{4}").any():
+    if matching(cells[:20], r"^\d{8}[T _-]?\d\d(\d\d|$)").any():
+        cells = pc.replace_substring_regex(cells, r"^\d{8}[T _-]?\d\d$", r"\000")
         compact = r"^(\d{8})[T _-]?(\d\d)(\d\d)(\d\d)?"
         cells = pc.replace_substring_regex(cells, compact, r"\1 \2:\3:\4")
         cells = pc.replace_substring_regex(cells, r":($|\D)", r"\1")
@@ -192,7 +198,7 @@ def from_count(name: str, counts: Floats, unit: TimeUnit) -> Times:
             # Day numbers are saved with few decimals, which blurs whole seconds.
             blur = np.fmax.reduce(np.abs(seconds - seconds.round()))
             coarse = not (np.diff(seconds.round()) == 0).any() or blur < 0.05
-            note = f"Read {quote(name)} as a spreadsheet's day numbers."
+            note = f"Read {quoted(name)} as a spreadsheet's day numbers."
             return Times(seconds.round(0 if coarse else 3), True, [note])
         seconds = counts / _PER_SECOND[unit] if unit in _PER_SECOND else counts * _SECONDS_IN[unit]
-    return Times(seconds, False, [f"Read {quote(name)} as {_UNIT_WORDS[unit]} since 1970."])
+    return Times(seconds, False, [f"Read {quoted(name)} as {_UNIT_WORDS[unit]} since 1970."])

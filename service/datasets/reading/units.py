@@ -10,7 +10,7 @@ _DATA = ("B", "B/s", "Bps", "b", "b/s", "bps", "bit", "bit/s")
 _PHYSICAL = ("W", "Wh", "V", "VA", "var", "A", "Ah", "Hz", "Pa", "bar", "J", "g", "m", "L", "Ω")
 _RATES = ("p/s", "pps", "ops", "ops/s", "req/s", "reqps", "io/s", "iops", "rd/s", "wr/s", "c/s")
 _SECONDS = {"ns": 1e-9, "μs": 1e-6, "us": 1e-6, "ms": 1e-3, "s": 1, "h": 3600, "d": 86_400}
-_SPANS = {"sec": 1, "min": 60, "hour": 3600, "day": 86_400, "week": 604_800}
+_SPANS = {"sec": 1, "min": 60, "hour": 3600, "day": 86_400, "week": 604_800, "year": 31_556_900}
 
 # unit -> (base unit, how many of the base it holds)
 SCALES: dict[str, tuple[str, float]] = {

@@ -87,6 +87,31 @@ def check(table, expected):
             "day,state,x\n2024-01-01,ok,1\n2024-01-02,hot,2\n2024-01-03,ok,3\n2024-01-04,hot,4\n",
             {"x": [1, 2, 3, 4]},
         ),
+        ("20240131,5\n20240201,6\n", {"column_2": [5, 6]}),
+        ('"Plot: A"\n"#","Date Time","Temp"\n1,2024-01-01,5\n2,2024-01-02,6\n', {"Temp": [5, 6]}),
+        ("lat,lon\n52.5,13.4\n\ntime,t2m\n2024-01-01,5\n2024-01-02,6\n", {"t2m": [5, 6]}),
+        ("x\n1\nBad Total\n[N/A]\n4\n", {"x": [1, NAN, NAN, 4]}),
+        (
+            "a,b\n5 ms,1%\n,null\n1.5 s,3%\n7 ms,\n",
+            {"a": [5e-3, NAN, 1.5, 7e-3], "b": [1, NAN, 3, NAN]},
+        ),
+        ("cpu,\nnull,\n1,\n2,\n3,\n", {"cpu": [NAN, 1, 2, 3]}),
+        ('x\n"1,5 %"\n2 %\n"3,5 %"\n4 %\n5 %\n', {"x": [1.5, 2, 3.5, 4, 5]}),
+        ("up\n30 s\n1 year\n", {"up": [30, 31_556_900]}),
+        (
+            '[{"metric": "cpu", "aggregateTags": [], "dps": {"1700000000": 5, "1700000060": 6}}]',
+            {"cpu": [5, 6]},
+        ),
+        (
+            '{"value": [{"name": {"value": "CPU"}, "timeseries": [{"data": ['
+            '{"timeStamp": "2024-01-01T00:00:00Z"}, '
+            '{"timeStamp": "2024-01-01T00:01:00Z", "average": 6}]}]}]}',
+            {"average": [NAN, 6]},
+        ),
+        (
+            '{"labels": ["time", "user"], "data": [[1700000001, 6], [1700000000, 5]]}',
+            {"user": [5, 6]},
+        ),
     ],
 )
 def test_layouts(read, content, expected):
@@ -177,3 +202,8 @@ def test_the_request_body_is_taken_literally(read):
     check(table, {name: np.array(column, float) for name, column in values.items()})
     timed = read(json.dumps({"time": [120, 0, 60], "values": {"x": [3, 1, 2]}}))
     assert (timed.time.tolist(), timed.values["x"].tolist()) == ([0, 60, 120], [1, 2, 3])
+
+
+def test_a_label_that_never_changes_is_reported_as_such(read):
+    table = read("itemid,clock,value\n7,1700000000,1\n7,1700000060,2\n")
+    assert table.dropped == {"itemid": "Column 'itemid' is '7' in every row."}

@@ -101,3 +101,32 @@ def test_sar_output_crosses_midnight(read):
     )
     assert np.diff(table.time).tolist() == [600, 600]
     assert table.values["%user"].tolist() == [1.5, 2.5, 3.5]
+
+
+@pytest.mark.parametrize(
+    ("name", "times"),
+    [
+        ("date", ["2024031411", "2024031413"]),
+        ("MESS_DATUM", ["202403141100", "202403141300"]),
+        ("Date,Time,AM/PM", ["2024-03-14,11:00,AM", "2024-03-14,01:00,PM"]),
+        ("Date,Heure", ["14/03/2024,11h00", "14/03/2024,13h00"]),
+        ("Aika", ["14.3.2024 klo 11.00", "14.3.2024 klo 13.00"]),
+        ("Idő", ["2024. 03. 14. 11:00", "2024. 03. 14. 13:00"]),
+        ("when", ['"March 14, 2024 at 11:00AM"', '"March 14, 2024 at 01:00PM"']),
+        ("t_stamp", [1_710_414_000_000, 1_710_421_200_000]),
+    ],
+)
+def test_more_ways_to_write_the_hour(read, name, times):
+    table = read(series(times, name))
+    assert spelled(table, "m") == ["2024-03-14T11:00", "2024-03-14T13:00"]
+    assert list(table.values) == ["x"]
+
+
+def test_epoch_seconds_that_spell_a_date_stay_seconds(read):
+    times = [1_701_011_200, 1_701_011_201, 1_701_011_202]
+    assert read(series(times)).time.tolist() == times
+
+
+def test_elapsed_hours_may_count_past_a_day(read):
+    table = read(series([f"{hour}:30:00" for hour in range(0, 120, 20)]))
+    assert table.time.tolist() == [3600 * hour + 1800 for hour in range(0, 120, 20)]
