@@ -1,25 +1,32 @@
 """`adesn stream`: rows on standard input, a JSON line out for each."""
 
 import itertools
-import queue
+import signal
 import sys
-import threading
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated, Any
 
 import orjson
 import typer
 
+from adesn.service.cli.arrivals import arriving_lines, opening
 from adesn.service.cli.client import Client, Document, Exit, Failure, resource
-from adesn.service.cli.lines import LineReader
-from adesn.service.cli.options import DEFAULT_URL, SetPairs, Url, connect, json_pairs
+from adesn.service.cli.display import say
+from adesn.service.cli.options import (
+    DEFAULT_URL,
+    ReadPairs,
+    SetPairs,
+    Url,
+    connect,
+    json_pairs,
+    text_pairs,
+)
+from adesn.service.errors import ServiceError
 
-BATCH_LINES = 2_000
+BATCH_ROWS = 2_000
 RETRY_SECONDS = 60
 
-Line = tuple[int, str]
 Row = tuple[int, Document]
 
 
@@ -33,13 +40,13 @@ def stream(
         bool, typer.Option("--fail-on-alert", help="Exit with 5 if any row alerted.")
     ] = False,
     settings: SetPairs = None,
+    read: ReadPairs = None,
     url: Url = DEFAULT_URL,
     _: Annotated[bool, typer.Option("--json", help="The output is always JSON.")] = False,
 ) -> None:
-    """Read rows from standard input, as CSV or JSON lines, and print each answer as JSON."""
+    """Read a file or live rows from standard input, and print each answer as JSON."""
     client = connect(url)
     spec = client.call("GET", resource("models", model))
-    reader = LineReader(list(dict.fromkeys([*(spec["inputs"] or ()), *spec["targets"]])))
     opened = client.find(resource("sessions", session)) if session else None
     if opened is None:
         body = {"model": model, "id": session, "start": "cold" if cold else "trained"}
@@ -48,15 +55,58 @@ def stream(
         raise Failure(f"The session {session!r} belongs to the model {opened['model']!r}.")
 
     sender = _Sender(client, opened)
+    # By default the signal would end the process with its temporary session left on the server.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        for lines in _arrivals():
-            sender.send_lines(lines, reader)
+        _send_input(sender, spec["inputs"] or spec["targets"], spec["targets"], text_pairs(read))
     finally:
         if session is None:
             with suppress(Failure):
                 client.call("DELETE", resource("sessions", opened["id"]))
     if sender.refused or (fail_on_alert and sender.alerted):
         raise typer.Exit(Exit.REFUSED if sender.refused else Exit.ALERTED)
+
+
+def _send_input(
+    sender: "_Sender", inputs: list[str], targets: list[str], pairs: dict[str, str]
+) -> None:
+    """As `adesn train` would read it if it is a whole file, and otherwise line by line."""
+    # Imported late, since NumPy and Arrow would slow the start of every other command.
+    from adesn.service.cli.exports import bodies, read_export, read_options
+    from adesn.service.cli.lines import LineReader
+    from adesn.service.limits import Limits
+
+    options = read_options(pairs)
+    start, ended = opening(Limits().upload_bytes)
+    why_not = "The input did not end at once. Save it, and redirect the file with <."
+    if ended:
+        try:
+            table = read_export(start, options, inputs, targets)
+        except ServiceError as error:
+            why_not = error.detail
+        else:
+            for note in table.notes:
+                say(note, stderr=True)
+            rows = enumerate(bodies(table), 1)
+            while batch := list(itertools.islice(rows, BATCH_ROWS)):
+                sender.send(batch, "row")
+            return
+    if pairs:
+        raise Failure(why_not)
+
+    reader, numbers = LineReader(inputs, targets), itertools.count(1)
+    for lines in arriving_lines(start, ended):
+        batch = []
+        for line, number in zip(lines, numbers, strict=False):
+            try:
+                if body := reader.read(line):
+                    batch.append((number, body))
+            except ValueError as error:
+                sender.refuse(f"line {number}", f"{error}.")
+        for _, alike in itertools.groupby(batch, lambda row: row[1]["values"].keys()):
+            sender.send(list(alike), "line")
+    if sender.refused:
+        say(f"adesn: it was read line by line, and not as a file: {why_not}", stderr=True)
 
 
 class _Sender:
@@ -66,18 +116,7 @@ class _Sender:
         self._path = resource("sessions", session["id"]) + "/steps"
         self._seq = session["seq"]
 
-    def send_lines(self, lines: list[Line], reader: LineReader) -> None:
-        rows = []
-        for number, line in lines:
-            try:
-                if body := reader.read(line):
-                    rows.append((number, body))
-            except ValueError as error:
-                self._refuse(number, f"{error}.")
-        for _, alike in itertools.groupby(rows, lambda row: row[1]["values"].keys()):
-            self._send(list(alike))
-
-    def _send(self, rows: list[Row]) -> None:
+    def send(self, rows: list[Row], noun: str) -> None:
         values = {name: [body["values"][name] for _, body in rows] for name in rows[0][1]["values"]}
         try:
             reply = self._post({"values": values, "time": [body["time"] for _, body in rows]})
@@ -86,10 +125,10 @@ class _Sender:
                 raise
             # A refused batch changed nothing, so halving it finds the bad rows and keeps the rest.
             if len(rows) == 1:
-                self._refuse(rows[0][0], str(failure))
+                self.refuse(f"{noun} {rows[0][0]}", str(failure))
             else:
-                self._send(rows[: len(rows) // 2])
-                self._send(rows[len(rows) // 2 :])
+                self.send(rows[: len(rows) // 2], noun)
+                self.send(rows[len(rows) // 2 :], noun)
             return
         self._seq = reply["seq"][-1]
         self.alerted |= any(reply["alert"])
@@ -111,30 +150,9 @@ class _Sender:
                     raise
             time.sleep(1)
 
-    def _refuse(self, number: int, why: str) -> None:
+    def refuse(self, place: str, why: str) -> None:
         self.refused = True
-        print(f"adesn: line {number} was skipped: {why}", file=sys.stderr)
-
-
-def _arrivals() -> Iterator[list[Line]]:
-    """Whatever lines have arrived, so that a file goes in batches and a live pipe without delay."""
-    waiting: queue.Queue[Line | None] = queue.Queue(4 * BATCH_LINES)
-
-    def read() -> None:
-        # A file object of its own: Python aborts if it exits while a thread holds sys.stdin.
-        try:
-            with open(0, encoding="utf-8-sig", errors="replace", closefd=False) as lines:
-                for line in enumerate(lines, 1):
-                    waiting.put(line)
-        finally:
-            waiting.put(None)
-
-    threading.Thread(target=read, daemon=True).start()
-    while True:
-        batch = [waiting.get() for _ in range(min(max(waiting.qsize(), 1), BATCH_LINES))]
-        yield [line for line in batch if line]
-        if batch[-1] is None:
-            return
+        print(f"adesn: {place} was skipped: {why}", file=sys.stderr)
 
 
 def _by_row(columns: Any) -> Any:

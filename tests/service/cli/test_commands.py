@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from datetime import UTC, datetime
 
 import pytest
 
@@ -124,17 +125,61 @@ def test_the_demo_catches_its_fault_and_leaves_nothing_behind(tmp_path):
     "lines",
     [
         ["Time;y;other;u", "5;2;x;1"],
-        ["0000000005\t1\t2"],
         ['"timestamp","u","y"', "", '"timestamp","u","y"', '"5", 1, 2'],
         ['{"time": 5, "u": 1, "y": 2, "host": "a"}'],
         ['{"time": "5", "values": {"u": 1, "y": 2}}'],
     ],
 )
 def test_every_form_of_line_gives_the_same_row(lines):
-    reader = LineReader(["u", "y"])
+    reader = LineReader(["u"], ["y"])
     assert list(filter(None, map(reader.read, lines))) == [{"values": {"u": 1, "y": 2}, "time": 5}]
 
 
 def test_a_decimal_comma_is_not_taken_for_a_time_and_a_value():
     with pytest.raises(ValueError, match="header"):
-        LineReader(["cpu"]).read("50,5")
+        LineReader(["cpu"], ["cpu"]).read("50,5")
+
+
+@pytest.mark.parametrize(
+    ("inputs", "targets", "lines", "values", "time"),
+    [
+        (["u"], ["y"], ["1"], {"u": 1}, None),
+        (["u"], ["y"], ["1700000000\t1\t2"], {"u": 1, "y": 2}, 1.7e9),
+        (["u"], ["y"], ["2026-03-01,1"], {"u": 1}, "2026-03-01"),
+        (["u"], ["y"], ["Date,Time,u", "2026-03-01,10:30,?"], {"u": None}, "2026-03-01 10:30"),
+        (["u"], ["y"], ["ds,u", "2026-03-01 10:30,1"], {"u": 1}, "2026-03-01 10:30"),
+        (["time"], ["time"], ["time", "7"], {"time": 7}, None),
+        (["column_2"], ["column_1"], ["1,2"], {"column_1": 1, "column_2": 2}, None),
+    ],
+)
+def test_a_live_line_finds_its_columns_and_its_time(inputs, targets, lines, values, time):
+    rows = filter(None, map(LineReader(inputs, targets).read, lines))
+    assert list(rows) == [{"values": values, "time": time}]
+
+
+def test_stream_reads_an_export_as_train_does(adesn, name, sqlite_server):
+    times, values = daily_cycle(100, 600)
+    values[3] = None
+    rows = [
+        f"{datetime.fromtimestamp(t, UTC):%d.%m.%Y;%H:%M};" + f"{v} %".replace(".", ",") * bool(v)
+        for t, v in zip(times, values, strict=True)
+    ]
+    done = adesn("stream", name, stdin="\r\n".join(["sep=;", "Datum;Zeit;cpu", *rows[::-1], ""]))
+    assert done.returncode == 0, done.stderr
+    api = sqlite_server.api
+    expected = api.steps(api.session(name), values, time=times)["prediction"]["cpu"]["value"]
+    answers = map(json.loads, done.stdout.splitlines())
+    assert [answer["prediction"]["cpu"]["value"] for answer in answers] == expected
+
+
+def test_a_terminated_stream_leaves_no_session(name, sqlite_server):
+    before = sqlite_server.api.ok("GET", "/v1/sessions")["total"]
+    command = [*ADESN, "stream", name, "--url", sqlite_server.url]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+    ) as pipe:
+        pipe.stdin.write(b"50\n")
+        assert json.loads(pipe.stdout.readline())["seq"] == 1
+        pipe.terminate()
+        assert pipe.wait() == 143
+    assert sqlite_server.api.ok("GET", "/v1/sessions")["total"] == before
