@@ -159,12 +159,13 @@ def measure(server: Server, count: int, first: int) -> Figures:
 
     (cold, size), (warm, _) = timed(server, "/metrics"), timed(server, "/metrics")
     worst = server.api.ok("GET", f"{WATCH}/series?limit=1")["items"][0]
+    chart, _ = timed(server, f"{WATCH}/series/{worst['id']}/history")
     return {
         "Samples a second": f"{count * steps / wall:,.0f}",
         "Samples a second of the server's CPU": f"{count * steps / spent:,.0f}",
         "Scrape (the first)": f"{warm:.2f} s ({cold:.2f} s) for {size / 1e6:.0f} MB",
         "The 100 most anomalous": f"{timed(server, f'{WATCH}/series')[0] * 1e3:.0f} ms",
-        "One chart": f"{timed(server, f'{WATCH}/series/' + worst['id'] + '/history')[0] * 1e3:.0f} ms",
+        "One chart": f"{chart * 1e3:.0f} ms",
         "The server's peak memory": f"{peak_memory(process) / 1e9:.2f} GB",
     }
 

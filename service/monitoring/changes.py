@@ -70,7 +70,7 @@ def install(sql: Sql, fleet: Fleet, number: int, result: Packed) -> None:
     backfill, failures = result["backfill"], result.strings("failures")
     chunk.unsaved_rows += backfill.tobytes()
     applies = int(result["recipe"]) == fleet.spec.recipe()
-    models = journal.unpack_models(result.strings("models")[0])
+    models = journal.unpack_models(result.strings("models")[0], slim=False)
     winners: dict[int, Model] = {}
     for place in np.flatnonzero(current).tolist():
         outcome, failure = outcomes[place], failures[place].decode()
@@ -108,7 +108,7 @@ def _start(sql: Sql, fleet: Fleet, number: int, models: dict[int, Model], now: f
             stream = model.take_over(old, values, times)
         elif len(rows):
             stream.run(values, times)
-        fleet.serve(slot, stream)
+        fleet.serve(slot, model.slim().restore(stream.dump()))
         one, errors = fleet.series[slot], model.report.validation[TARGET]
         one["version"] += 1
         one["trained_at"], one["skill"] = now, _ratio(errors.mae, errors.last_value_mae)

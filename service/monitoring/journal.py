@@ -119,19 +119,19 @@ def pack_models(models: Sequence[Model | None]) -> bytes:
     return pack(likes=np.array(likes, np.int64), exports=exports)
 
 
-def unpack_models(data: bytes) -> list[Model | None]:
+def unpack_models(data: bytes, *, slim: bool) -> list[Model | None]:
     found = Packed(data)
     models: list[Model | None] = []
     for like, export in zip(found["likes"].tolist(), found.strings("exports"), strict=True):
         owner = models[like] if like < len(models) else None
-        models.append(Model.from_export(export, like=owner) if export else None)
+        models.append(Model.from_export(export, like=owner, slim=slim) if export else None)
     return models
 
 
 def _models(sql: Sql, fleet: Fleet, number: int) -> list[Model | None]:
     query = "SELECT data FROM watch_models WHERE watch = ? AND chunk = ? AND seq > ?"
     if changed := sql.rows(query, (fleet.key, number, fleet.chunks[number].saved_seq)):
-        return unpack_models(changed[0][0])
+        return unpack_models(changed[0][0], slim=True)
     return [None if stream is None else stream.model for stream in fleet.streams[span(number)]]
 
 

@@ -8,9 +8,9 @@ from typing import Literal
 import sqlalchemy as sa
 
 from adesn.service.errors import Conflict, Invalid, NotFound, ServiceError, StartupError, quoted
+from adesn.service.jobs.tables import jobs
 from adesn.service.monitoring.spec import WatchSpec
 from adesn.service.monitoring.tables import pushes, trainings, watches
-from adesn.service.jobs.tables import jobs
 from adesn.service.settings import Settings
 from adesn.service.storage.database import Database
 
