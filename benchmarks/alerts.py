@@ -96,6 +96,9 @@ def noises(random, time):
         "counts, mean 0.05": random.poisson(0.05, rows),
         "autoregressive, 0.9": lfilter([1], [1, -0.9], random.normal(size=rows)),
         "daily cycle with Gaussian noise": random.normal(50 + 10 * cycle, 1),
+        "cycle of 24 rows with Gaussian noise": random.normal(
+            10 * np.sin(np.arange(rows) * np.pi / 12), 0.5
+        ),
         "daily cycle of counts": random.poisson(30 + 25 * cycle),
     }
 

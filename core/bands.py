@@ -26,18 +26,28 @@ _BINS_PER_E = 6.0  # an error of z scales falls in bin 6 ln(1 + z)
 _REFRESH = 16  # rows between readings of the quantiles
 
 # Memories, in rows.
-FAST_ROWS = 3.0
-MEDIUM_ROWS = 60.0
-SLOW_ROWS = 400.0
+FAST_ROWS = 2.5
+MEDIUM_ROWS = 40.0
+SLOW_ROWS = 300.0
 HISTOGRAM_ROWS = 3000.0
-STRETCH_ROWS = 500.0
+STRETCH_ROWS = 400.0
+LARGEST_ROWS = 4000.0
 
 FAST_SHARE = 0.3
-SLOW_SHARE = 0.3
+SLOW_SHARE = 0.25
+HEADROOM = 2.2  # scales by which an edge may pass the largest error
 FEEDBACK = 0.04
-REACH = 0.56  # an error counts toward the scale as at most this many band widths
+REACH = 3.0  # an error counts toward the scale as at most this many band widths
 
-_SIDE = np.dtype([("quantile", "f8"), ("stretch", "f8"), ("counts", "f4", BINS)], align=True)
+_SIDE = np.dtype(
+    [
+        ("quantile", "f8"),
+        ("stretch", "f8"),
+        ("largest", "f8"),  # error, fading
+        ("counts", "f4", BINS),
+    ],
+    align=True,
+)
 _BAND = float_fields(
     "rows",
     "total",  # of both histograms
@@ -112,6 +122,9 @@ def _learn(band: Record, seen: Record, coverage: float) -> None:
         missed = seen.actual < seen.lower if below else seen.actual > seen.upper
         change = FEEDBACK * (missed - (1 - coverage) / 2) - side.stretch * (1 / STRETCH_ROWS)
         side.stretch = clip(side.stretch + change, -0.5, 4.0)
+        side.largest = max(
+            side.largest * (1 - 1 / LARGEST_ROWS), -error if below else error, 1e-200
+        )
         widest = max(widest, side.quantile)
     at = int(clip(_BINS_PER_E * math.log(1 + size / scale), 0.0, BINS - 1.0))
     _side(band, error < 0).counts[at] += 1
@@ -125,6 +138,13 @@ def _learn(band: Record, seen: Record, coverage: float) -> None:
         _refresh(band, coverage, 1 - _REFRESH / HISTOGRAM_ROWS)
 
 
+@inlined
+def _width(side: Record, scale: float, band: Record) -> float:
+    # One spike raises both the scale and the quantile, and their product can dwarf the spike.
+    most = side.largest + scale * max(HEADROOM, 0.01 / (1 - band.coverage))
+    return min(scale * side.quantile, most) * (1 + side.stretch)  # type: ignore[no-any-return]
+
+
 @compiled
 def update(state: Floats, seen: Record, options: Record) -> tuple[float, float]:
     """Learn from an OBSERVATION, and return the edges around its `next_forecast`."""
@@ -135,11 +155,11 @@ def update(state: Floats, seen: Record, options: Record) -> tuple[float, float]:
         _refresh(band, options.coverage, 1.0)
     if not math.isnan(seen.actual - seen.forecast):
         _learn(band, seen, options.coverage)
-    scale = _scale(band, seen)
+    scale, growth = _scale(band, seen), 1.0
     if math.isnan(seen.actual) and seen.steps > 0:
         # With values missing the forecast reaches further, up to the series' whole spread.
-        scale = clip(seen.spread, scale, scale * math.sqrt(1 + seen.steps))
-    return (
-        seen.next_forecast - scale * below.quantile * (1 + below.stretch),
-        seen.next_forecast + scale * above.quantile * (1 + above.stretch),
+        growth = clip(seen.spread / scale, 1.0, math.sqrt(1 + seen.steps))
+    middle = seen.next_forecast
+    return middle - growth * _width(below, scale, band), middle + growth * _width(
+        above, scale, band
     )

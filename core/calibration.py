@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from adesn.core.alerts import JUMPS
 from adesn.core.bands import usual_error
 from adesn.core.errors import FormatError
 from adesn.core.jit import Floats
@@ -23,6 +24,7 @@ TAILS = np.array([0.25, 0.1, 0.03, 0.01, 0.003])  # the shares of errors beyond 
 _NORMAL_QUANTILES = np.array(
     [0.85, 1.61, 2.36, 2.92, 3.44]
 )  # the same for a Gaussian, over its MAE
+SHARPNESS, STEPS, RATE = 8, 8, 2.0  # see _blend
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -130,20 +132,30 @@ def _rehearse(
     first, last = 0.35 * len(values), len(values) - reach // 2
     stream, done = model.stream("cold"), 0
     columns = list(model.network.layout.shape.target_columns)
-    paths, actual, noise = [], [], []
-    for origin in np.unique((first + shares * (last - first)).astype(int)):
-        stream.run(values[done:origin], times[done:origin])
+    origins = np.unique((first + shares * (last - first)).astype(int))
+    normal, paths, noise = values.copy(), [], []
+    for origin in [*origins, len(values)]:
+        steps = stream.run(values[done:origin], times[done:origin])
+        # The band is for a series that behaves, so sudden incidents do not count.
+        normal[done:origin][np.isin(steps.reason, JUMPS)] = np.nan
         done = origin
-        coming = np.full((reach, values.shape[1]), np.nan)
-        leads = np.arange(len(values[origin : origin + reach]))
-        if model.step_seconds and not np.isnan(times[0]):
-            elapsed = times[origin : origin + reach] - times[origin - 1]
-            leads = np.maximum(np.rint(elapsed / model.step_seconds).astype(int) - 1, 0)
-        coming[leads[leads < reach]] = values[origin : origin + reach][leads < reach]
-        paths.append(candidates(stream, coming, trend).values)
-        actual.append(coming[:, columns].T)
-        noise.append([usual_error(band) for band in stream.state["band"]])
+        if origin < len(values):
+            coming = _ahead(values, times, origin, reach, model.step_seconds)
+            paths.append(candidates(stream, coming, trend).values)
+            noise.append([usual_error(band) for band in stream.state["band"]])
+    actual = [_ahead(normal, times, o, reach, model.step_seconds)[:, columns].T for o in origins]
     return np.array(paths), np.array(actual), np.mean(noise, axis=0)
+
+
+def _ahead(values: Floats, times: Floats, origin: int, reach: int, step: float | None) -> Floats:
+    """The rows from `origin` on, one for each step: NaN where there is a gap."""
+    rows, coming = values[origin : origin + reach], np.full((reach, values.shape[1]), np.nan)
+    leads = np.arange(len(rows))
+    if step and not np.isnan(times[0]):
+        elapsed = times[origin : origin + reach] - times[origin - 1]
+        leads = np.clip(np.rint(elapsed / step) - 1, 0, reach).astype(int)
+    coming[leads[leads < reach]] = rows[leads < reach]
+    return coming
 
 
 def _fit(
@@ -189,6 +201,3 @@ def _blend(misses: Floats, floor: float) -> Floats:
         slope = np.sign(misses @ (weights / weights.sum())) @ misses / (len(misses) * losses.min())
         weights *= np.exp(-RATE * np.clip(slope - slope @ weights / weights.sum(), -0.5, 0.5))
     return np.asarray(weights / weights.sum())
-
-
-SHARPNESS, STEPS, RATE = 8, 8, 2.0

@@ -6,21 +6,20 @@ them derives a *record* and, above that, the *room* that the signal may use with
 
 import numpy as np
 
-from adesn.core.jit import Record, clip, compiled, inlined
+from adesn.core.jit import Pointer, Record, address_of, clip, compiled, doubles, inlined
 
 # A signed signal has two gauges, and the second reads its negative.
-JUMP, LEVEL, MEAN, SHIFT, DRIFT, SEASONAL = range(0, 12, 2)
-SURPRISE, BURST, UNREST, ERRATIC, QUIET = range(12, 17)
-COUNT = 17
+JUMP, LEVEL, MEAN, SHIFT, SEASONAL = range(0, 10, 2)
+SURPRISE, BURST, ERRATIC, QUIET = range(10, 14)
+COUNT = 14
 
 BLOCK = 32  # rows
 LEARNING_BLOCKS = 4
-PEAKS = 6
-FADE = 100000.0  # rows in which an old peak loses most of its height
-BLOCKS_PER_PEAK = 20.0  # a young gauge has seen too little to ask that a height recur six times
-SECOND = 0.41  # the second-highest peak's share in the record
-WOBBLE = 0.43  # the share of the blocks' own variation in a margin
-REARM = 0.41  # the share of the record under which a signal has come back
+FADE = 120000.0  # rows in which an old peak loses most of its height
+BLOCKS_PER_PEAK = 14.0  # a young gauge has seen too little to ask that a height recur six times
+SECOND = 0.31  # the second-highest peak's share in the record
+WOBBLE = 0.34  # the share of the blocks' own variation in a margin
+REARM = 0.37  # the share of the record under which a signal has come back
 LOWEST = -1e300
 
 GAUGE = np.dtype(
@@ -29,15 +28,30 @@ GAUGE = np.dtype(
         ("record", "f8"),  # above `usual`, like `room`
         ("room", "f8"),
         ("peak", "f8"),  # of the open block
-        ("peaks", "f8", PEAKS),  # the highest, in falling order
         ("wobble", "f8"),  # the mean distance of a block's peak from `usual`
         ("blocks", "u4"),
         ("spent", "u1"),  # it has tripped, and its signal has not yet come back
-        ("run", "u1"),  # blocks that the latest entry in `peaks` stands for
+        ("run", "u1"),  # blocks that the latest entry among the highest peaks stands for
         ("entry", "u1"),  # where that entry is
     ],
     align=True,
 )
+# The gauges lie side by side, and behind them as many lists of the highest peaks, in falling order.
+# A row touches only the first half, which matters when a fleet's states do not fit in the cache.
+SIZE = 2 * COUNT * GAUGE.itemsize
+_PEAKS_AT = SIZE // 2
+PEAKS = GAUGE.itemsize // 8  # six
+
+
+@inlined
+def _peaks(gauge: Record) -> Pointer:
+    return doubles(address_of(gauge) + _PEAKS_AT)
+
+
+@inlined
+def flush(value: float) -> float:
+    """On a flat series means decay into subnormal numbers, with which processors are slow."""
+    return value if abs(value) > 1e-150 else 0.0
 
 
 @inlined
@@ -45,7 +59,7 @@ def reset(gauge: Record) -> None:
     """Make a gauge of zeros one that has seen nothing, and cannot trip."""
     gauge.peak, gauge.room = LOWEST, -LOWEST
     for i in range(PEAKS):
-        gauge.peaks[i] = LOWEST
+        _peaks(gauge)[i] = LOWEST
 
 
 @inlined
@@ -65,7 +79,7 @@ def read(gauge: Record, signal: float, sensitivity: float) -> bool:
 @inlined
 def _rank(gauge: Record, peak: float, longest_run: int) -> None:
     """Enter a block's peak among the highest. Blocks of one excursion share an entry."""
-    peaks, at = gauge.peaks, PEAKS - 1
+    peaks, at = _peaks(gauge), PEAKS - 1
     for i in range(PEAKS):
         peaks[i] -= (peaks[i] - gauge.usual) * (BLOCK / FADE)
     young = gauge.blocks <= LEARNING_BLOCKS
@@ -89,10 +103,10 @@ def _record(gauge: Record, leap: float) -> float:
     the record only a little, and a height that keeps coming back lifts it all the way.
     """
     depth = min(PEAKS, 2 + int(gauge.blocks / BLOCKS_PER_PEAK))
-    first = second = max(gauge.peaks[depth - 1] - gauge.usual, 0.0)
+    first = second = max(_peaks(gauge)[depth - 1] - gauge.usual, 0.0)
     for i in range(depth - 2, -1, -1):
         second = first
-        first = clip(gauge.peaks[i] - gauge.usual, 0.0, leap * max(second, gauge.wobble))
+        first = clip(_peaks(gauge)[i] - gauge.usual, 0.0, leap * max(second, gauge.wobble))
     return first + SECOND * (second - first)
 
 
@@ -107,6 +121,7 @@ def close_block(gauge: Record, margin: float, least: float, leap: float, longest
     rate = max(1 / gauge.blocks, 0.02)
     gauge.usual += rate * (tamed - gauge.usual)
     gauge.wobble += rate * (abs(tamed - gauge.usual) - gauge.wobble)
+    gauge.usual, gauge.wobble = flush(gauge.usual), flush(gauge.wobble)
     _rank(gauge, peak, longest_run)
     if gauge.blocks >= LEARNING_BLOCKS:
         gauge.record = _record(gauge, leap)
@@ -119,12 +134,12 @@ def move(gauge: Record, distance: float) -> None:
     gauge.usual += distance
     gauge.peak = LOWEST
     for i in range(PEAKS):
-        gauge.peaks[i] += distance
+        _peaks(gauge)[i] += distance
 
 
 @inlined
 def accept(gauge: Record, peak: float) -> None:
     """Take a height as normal from now on, as if it had come back many times."""
     for i in range(PEAKS):
-        gauge.peaks[i] = max(gauge.peaks[i], peak)
+        _peaks(gauge)[i] = max(_peaks(gauge)[i], peak)
     gauge.room = max(gauge.room, 2 * (peak - gauge.usual))

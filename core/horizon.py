@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, Field
 
+from adesn.core.alerts import incident_rows
 from adesn.core.bands import usual_error
 from adesn.core.calibration import TAILS, Calibration, calibrate, calibration_of, check_calibration
 from adesn.core.errors import AdesnError, DataError
 from adesn.core.jit import Floats
 from adesn.core.layout import LARGEST
-from adesn.core.paths import BASE_PATH, Paths, candidates
+from adesn.core.paths import BASE_PATH, MEAN_PATH, USUAL_PATH, Paths, candidates
 from adesn.core.series import as_floats
 from adesn.core.spec import Spec
 
@@ -86,10 +87,14 @@ def forecast(stream: "Stream", horizon: int, future: Mapping[str, ArrayLike] | N
     now, options = stream.latest(), stream.state["options"]
     value, lower, upper = np.empty((3, horizon, len(spec.targets)))
     for j in range(len(spec.targets)):
-        path = np.clip(_blend(paths, learnt, j), -LARGEST, LARGEST)
+        incident = incident_rows(stream.state["alert"][j])
+        path = np.clip(_blend(paths, learnt, j, incident), -LARGEST, LARGEST)
         value[:, j] = path = np.clip(path, options["valid_min"], options["valid_max"])
         standing = np.abs([now.lower[0, j], now.upper[0, j]] - now.value[0, j])
         below, above = _widths(stream, learnt, j, standing, horizon)
+        if incident:  # it may end, so leave room for the way back
+            away = path - paths.values[j, USUAL_PATH]
+            below, above = below + np.maximum(away, 0), above + np.maximum(-away, 0)
         lower[:, j] = np.maximum(path - below, options["valid_min"])
         upper[:, j] = np.minimum(path + above, options["valid_max"])
     value[0], lower[0], upper[0] = now.value[0], now.lower[0], now.upper[0]
@@ -119,12 +124,15 @@ def _future_rows(spec: Spec, horizon: int, future: Mapping[str, ArrayLike]) -> F
     return rows
 
 
-def _blend(paths: Paths, learnt: Calibration, target: int) -> Floats:
+def _blend(paths: Paths, learnt: Calibration, target: int, incident: float) -> Floats:
     values = paths.values[target]
     # A path that starts much further from the present than it ever did in training describes a
     # series that has since moved, so it is carried along.
     gap = values[0, 0] - values[:, 0]
     moved = np.clip(np.abs(gap) / learnt.gaps[target] - 1.25, 0.0, 1.0)[:, None]
+    # A spike is no move: it must have lasted, as an incident or long enough to draw the mean along.
+    drawn = 1 - abs(gap[MEAN_PATH]) / (abs(gap[BASE_PATH]) + learnt.noise[target])
+    moved *= np.clip(max(incident / 48, 2 * drawn), 0.0, 1.0)
     values = values + moved * gap[:, None] + moved[BASE_PATH] * paths.drift[target]
     leads = np.arange(values.shape[1])
     weights = np.array([np.interp(leads, learnt.leads, w) for w in learnt.weights[target].T])

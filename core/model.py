@@ -87,6 +87,8 @@ class Model:
         if start == "cold":
             trained, state = state, self.network.empty_state()
             state["band"] = trained["band"]
+            for alert, learnt in zip(state["alert"], trained["alert"], strict=True):
+                alerts.set_cycle(alert, alerts.signals_of(learnt)["period"])
             state["mixer"]["losses"] = trained["mixer"]["losses"]
         stream = Stream(self, state)
         if options is not None:

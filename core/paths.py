@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from adesn.core.alerts import signals_of
-from adesn.core.clock import DAY, to_local, zone_table
+from adesn.core.clock import to_local, zone_table
 from adesn.core.jit import Floats, Record
 from adesn.core.layout import Shape
 from adesn.core.signals import NODES
@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
 _PLAIN_PATHS = 7
 _PATHS_A_SEASON = 4
+MEAN_PATH = 3  # the recent level
 BASE_PATH = 4  # the long-run level
+USUAL_PATH = 5  # the alert's profile, or that level
 _LOOP_TREND = 16  # steps for which the closed loop is trusted with a trend
 _STEADY_ROWS = 96  # for which a slope must have held before it is carried on
 
@@ -57,14 +59,14 @@ def candidates(stream: "Stream", rows: Floats, trend: Floats) -> Paths:
         values[j] = np.clip(loops[j], low, high)
         if not free:
             continue
-        daily = _daily(signals, local, stream.model.step_seconds)
+        usual = _usual(signals, _positions(stream, j, local))
         paths = [start - rise, start, signals["mean"], signals["base"]]
-        paths += [daily, daily + signals["offset"]]
+        paths += [usual, usual + signals["offset"]]
         since_shift = signals["rows"] - signals["moved_at"] if signals["moved_at"] else np.inf
         for period, latest, profile, smooth in _seasons(stream, column, local):
             # A season's table takes a turn to see a level shift, and several to believe it.
             if since_shift < period:
-                latest = daily
+                latest = usual
             if since_shift < 5 * period:
                 profile = smooth = latest
             # Under a trend each entry is as old as its place in the turn, so the turn is a ramp.
@@ -88,14 +90,22 @@ def _slope(signals: Record, trend: float, seasonal: bool) -> float:
     return float(signals["slope"] if trend and left and not seasonal else trend)
 
 
-def _daily(signals: Record, local: Floats, step: float | None) -> Floats:
-    """The alert's coarse daily profile, which ignores incidents and follows level shifts."""
+def _positions(stream: "Stream", target: int, local: Floats) -> Floats:
+    """Of the coming rows, as a target's alert counts them."""
+    if stream.model.step_seconds and not np.isnan(local[0]):
+        return local / stream.model.step_seconds
+    latest = signals_of(stream.state["alert"][target])["position"]
+    return np.asarray(latest + stream.state["outlook"]["steps"][target] + 1 + np.arange(len(local)))
+
+
+def _usual(signals: Record, positions: Floats) -> Floats:
+    """The alert's coarse profile, which ignores incidents and follows level shifts."""
     known = np.flatnonzero(signals["support"])
-    if not step or np.isnan(local[0]) or signals["rows"] * step < DAY or not len(known):
-        return np.full(len(local), signals["base"])
+    if not 0 < signals["period"] <= signals["rows"] or not len(known):
+        return np.full(len(positions), signals["base"])
     nodes = np.concatenate([known - NODES, known, known + NODES])
     profile = np.concatenate([signals["profile"][known]] * 3)
-    return np.asarray(np.interp(local % DAY * (NODES / DAY), nodes, profile))
+    return np.asarray(np.interp(positions / signals["period"] % 1 * NODES, nodes, profile))
 
 
 def _seasons(

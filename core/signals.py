@@ -5,12 +5,10 @@ import math
 import numpy as np
 
 from adesn.core import gauges
-from adesn.core.clock import DAY
 from adesn.core.gauges import (
     BLOCK,
     BURST,
     COUNT,
-    DRIFT,
     ERRATIC,
     GAUGE,
     JUMP,
@@ -21,7 +19,6 @@ from adesn.core.gauges import (
     SEASONAL,
     SHIFT,
     SURPRISE,
-    UNREST,
 )
 from adesn.core.jit import (
     Record,
@@ -34,66 +31,69 @@ from adesn.core.jit import (
     record,
 )
 
-NODES = 48  # of the daily profile, which is linear between them
+NODES = 48  # of the cycle's profile, which is linear between them
 
 # Memories, in rows.
-BASE_ROWS = 470.0
-MEAN_ROWS = 34.0
-SHIFT_ROWS = 21.0
-DRIFT_ROWS = 100.0
-SEASONAL_ROWS = 20.0
-BURST_ROWS = 5.8
-UNREST_ROWS = 89.0
-ERRATIC_ROWS = 13.0
-QUIET_ROWS = 30.0
+BASE_ROWS = 690.0
+MEAN_ROWS = 54.0
+SHIFT_ROWS = 24.0
+SEASONAL_ROWS = 27.0
+BURST_ROWS = 4.5
+ERRATIC_ROWS = 19.0
+QUIET_ROWS = 24.0
 SCALE_ROWS = 500.0
-PROFILE_DAYS = 2.4
+LEVEL_ROWS = 320.0  # before which a new level may be the first turn of a cycle
+PROFILE_TURNS = 2.6
 
 # By what share of its record a signal must beat it.
-JUMP_MARGIN = 1.1
-LEVEL_MARGIN = 0.13
-MEAN_MARGIN = 0.1
-SHIFT_MARGIN = 0.14
-DRIFT_MARGIN = 0.13
-SEASONAL_MARGIN = 1.5
-SURPRISE_MARGIN = 0.83
-BURST_MARGIN = 0.27
-UNREST_MARGIN = 0.18
-ERRATIC_MARGIN = 0.22
-QUIET_MARGIN = 0.77
-NOISE_MARGIN = 0.67  # added for a series that is plain noise, whose records are set by chance
-SOFT_NOISE_MARGIN = 0.44  # the same for softened signals, whose tails are short
-LEAST = 0.12  # the smallest margin, in mean errors
-SOFT_LEAST = 0.049
-YOUTH_MARGIN = 1.7  # added, over the number of blocks seen
-SLOW_YOUTH_MARGIN = 2.5  # the same for means, of which a block is a smaller sample
+JUMP_MARGIN = 0.4
+LEVEL_MARGIN = 0.052
+MEAN_MARGIN = 0.16
+SHIFT_MARGIN = 0.089
+SEASONAL_MARGIN = 1.0
+SURPRISE_MARGIN = 0.8
+BURST_MARGIN = 0.16
+ERRATIC_MARGIN = 0.37
+QUIET_MARGIN = 0.8
+NOISE_MARGIN = 0.9  # added for a series that is plain noise, whose records are set by chance
+SOFT_NOISE_MARGIN = 0.32  # the same for softened signals, whose tails are short
+LEAST = 0.38  # the smallest margin, in mean errors
+NOISE_LEAST = 1.5  # added for plain noise
+SOFT_LEAST = 0.083
+YOUTH_MARGIN = 4.0  # added, over the number of blocks seen
+SLOW_YOUTH_MARGIN = 2.1  # the same for means, of which a block is a smaller sample
 
 INDEPENDENT = 0.1  # the correlation of neighbouring rows under which a series is noise
 SHORT_TAIL = 0.26  # the errors' tail weight under which they are noise; Gaussian ones have 0.2
-SHORT_TAIL_SHARE = 1.1
+SHORT_TAIL_SHARE = 0.53
 LEAP = 1.15  # see gauges._record
-LEAP_PER_TAIL = 3.0
-REACH = 0.56  # the averages follow a value no further than this many of the largest normal jumps
-SOFTNESS = 2.9
+LEAP_PER_TAIL = 1.1
+FIRM = 1.8  # see is_firm
+SLOW_LEAP = 2.0  # times as much, for the gauges that a single jump does not need
+REACH = 0.43  # the averages follow a value no further than this many of the largest normal jumps
+SOFTNESS = 4.8
 
+_OF_LEVELS = (1 << SEASONAL) - (1 << LEVEL)
 _SEQUENCE = float_fields("rows", "last", "mean", "variance", "change")
 SIGNALS = np.dtype(
     [
         *float_fields(
+            "period",  # of the profile's cycle, in steps; 0 for none
+            "position",  # of the latest value: local time in steps, or a count without times
             "rows",
             "tamed",  # the latest value, held within reach
             "base",  # the long-run level, which stands still during an incident
-            "offset",  # the recent distance from the daily profile; likewise
+            "offset",  # the recent distance from the cycle's profile; likewise
             "noise",  # the mean distance from the forecast
             "swing",  # from the base
-            "misfit",  # from the daily profile
+            "misfit",  # from the cycle's profile
             "forecasts",  # their sum over the open block,
             "earlier_forecasts",  # and over the one before
-            "moved_at",  # the row of the latest level shift; 0 for none
             "slope",  # their recent change in a row,
             "slope_wobble",  # how much that varies,
             "slope_rows",  # and for how long it has kept one way
-            *("mean", "shift", "drift", "seasonal", "burst", "unrest", "erratic", "movement"),
+            "moved_at",  # the row of the latest level shift; 0 for none
+            *("mean", "shift", "seasonal", "burst", "erratic", "movement"),
         ).descr,
         ("around_base", _SEQUENCE),
         ("around_profile", _SEQUENCE),
@@ -102,16 +102,15 @@ SIGNALS = np.dtype(
     ],
     align=True,
 )
+_SCALARS = (SIGNALS.itemsize - 12 * NODES) // 8
+_GAUGES_AT = SIGNALS.itemsize
+SIZE = _GAUGES_AT + gauges.SIZE
 
 
 @inlined
 def gauge_of(signals: Record, index: int) -> Record:
     """The gauges lie right behind their signals."""
     return record(address_of(signals) + _GAUGES_AT, GAUGE, index)
-
-
-_GAUGES_AT = SIGNALS.itemsize
-SIZE = SIGNALS.itemsize + COUNT * GAUGE.itemsize
 
 
 @inlined
@@ -121,27 +120,24 @@ def resolution(signals: Record) -> float:
 
 
 @inlined
-def rows_a_day(seen: Record) -> float:
-    """Infinite where the rows cannot show a daily cycle."""
-    usable = seen.step_seconds <= DAY / 4 and not math.isnan(seen.local_time)
-    return DAY / seen.step_seconds if usable else math.inf
-
-
-@inlined
-def _place(local_time: float) -> tuple[int, int, float]:
-    """The nodes on either side of a time of day, and the share of the later one."""
-    days = local_time * (1 / DAY)
-    place = clip((days - np.floor(days)) * NODES + 1e-6, 0.0, NODES - 1e-9)
+def _place(signals: Record) -> tuple[int, int, float]:
+    """The nodes on either side of the latest position, and the share of the later one."""
+    turns = signals.position / signals.period
+    place = clip((turns - np.floor(turns)) * NODES + 1e-4, 0.0, NODES - 1e-9)
     node = int(place)
     return node, (node + 1) % NODES, place - node if place - node > 1e-3 else 0.0
 
 
 @inlined
-def usual_at(signals: Record, seen: Record) -> float:
-    """The daily profile at a row's time; NaN until a day has been seen."""
-    if signals.rows < rows_a_day(seen):
+def locate(signals: Record, seen: Record) -> float:
+    """Find a row's place in the cycle, and return the profile there; NaN in the first turn."""
+    timed = not math.isnan(seen.local_time)
+    signals.position = (
+        seen.local_time / seen.step_seconds if timed else signals.position + seen.steps
+    )
+    if not 0 < signals.period <= signals.rows:
         return math.nan
-    early, late, share = _place(seen.local_time)
+    early, late, share = _place(signals)
     if not (signals.support[early] and (signals.support[late] or not share)):
         return math.nan
     first, second = signals.profile[early], signals.profile[late]
@@ -160,13 +156,13 @@ def follows_profile(signals: Record, usual: float) -> bool:
 @inlined
 def is_firm(signals: Record, cyclic: bool) -> bool:
     """Whether the profile, or else the base, tells the value nearly as well as the model does."""
-    return (signals.misfit if cyclic else signals.swing) < 2 * signals.noise  # type: ignore[no-any-return]
+    return (signals.misfit if cyclic else signals.swing) < FIRM * signals.noise  # type: ignore[no-any-return]
 
 
 @inlined
-def _learn_profile(signals: Record, seen: Record) -> None:
-    early, late, share = _place(seen.local_time)
-    most = PROFILE_DAYS * max(rows_a_day(seen) / NODES, 1.0)
+def _learn_profile(signals: Record) -> None:
+    early, late, share = _place(signals)
+    most = PROFILE_TURNS * max(signals.period / NODES, 1.0)
     for node, weight in ((early, 1 - share), (late, share)):
         if weight:
             support = min(signals.support[node] + weight, most)
@@ -240,17 +236,13 @@ def take(signals: Record, seen: Record, error: float, usual: float, sensitivity:
     jump, level = (tamed_error, value) if young else (error, seen.actual)
     surprise = 0.0 if signals.rows < 16 else min(abs(jump) / (signals.noise + tiny), 1e6)
 
-    rate = max(fresh, 1 / SCALE_ROWS)
-    signals.noise += rate * (size - signals.noise)
-    signals.swing += rate * (abs(value - signals.base) - signals.swing)
+    signals.noise += max(fresh, 1 / SCALE_ROWS) * (size - signals.noise)
     noise, swing = signals.noise + tiny, signals.swing + tiny
     away = _soften(value - signals.base, swing)
     _follow(signals.around_base, away)
     signals.mean += max(fresh, 1 / MEAN_ROWS) * (value - signals.mean)
     signals.shift += (away - signals.shift) * (1 / SHIFT_ROWS)
-    signals.drift += (away - signals.drift) * (1 / DRIFT_ROWS)
     signals.burst += max(fresh, 1 / BURST_ROWS) * (size - signals.burst)
-    signals.unrest += max(fresh, 1 / UNREST_ROWS) * (size - signals.unrest)
     signals.erratic += max(fresh, 1 / ERRATIC_ROWS) * (_soften(size, noise) - signals.erratic)
     signals.movement += max(fresh, 1 / QUIET_ROWS) * (abs(value - signals.tamed) - signals.movement)
     signals.tamed = value
@@ -264,44 +256,51 @@ def take(signals: Record, seen: Record, error: float, usual: float, sensitivity:
         | _read_both(signals, LEVEL, level, sensitivity)
         | _read_both(signals, MEAN, signals.mean, sensitivity)
         | _read_both(signals, SHIFT, signals.shift, sensitivity)
-        | _read_both(signals, DRIFT, signals.drift, sensitivity)
         | _read(signals, SURPRISE, surprise, sensitivity)
         | _read(signals, BURST, signals.burst, sensitivity)
-        | _read(signals, UNREST, signals.unrest, sensitivity)
         | _read(signals, ERRATIC, signals.erratic, sensitivity)
         | _read(signals, QUIET, signals.noise / (signals.movement + 0.05 * noise), sensitivity)
     )
     if young and signals.rows > 24 and surprise * sensitivity > 10:  # no gauge is ready yet
         tripped |= 1 << SURPRISE
+    if signals.rows < LEVEL_ROWS:
+        tripped &= ~_OF_LEVELS
+    if (
+        tripped
+        and abs(error) < 5 * noise
+        and follows_profile(signals, usual)
+        and is_firm(signals, True)
+    ):
+        tripped &= ~(3 << LEVEL)  # an ordinary error that happens to fall on a crest
     if not math.isnan(usual):
-        tripped |= _take_seasonal(signals, seen, value - usual, swing, sensitivity)
+        tripped |= _take_seasonal(signals, value - usual, swing, sensitivity)
     if np.int64(signals.rows) % BLOCK == 0:
         _close_blocks(signals)
     return tripped
 
 
 @inlined
-def _take_seasonal(
-    signals: Record, seen: Record, misfit: float, swing: float, sensitivity: float
-) -> int:
+def _take_seasonal(signals: Record, misfit: float, swing: float, sensitivity: float) -> int:
     away = _soften(misfit, swing)
     _follow(signals.around_profile, away)
-    rate = max(1 / signals.around_profile.rows, 1 / SCALE_ROWS)
-    signals.misfit += rate * (abs(misfit) - signals.misfit)
     signals.seasonal += (away - signals.seasonal) * (1 / SEASONAL_ROWS)
     tripped = _read_both(signals, SEASONAL, signals.seasonal, sensitivity)
-    # The gauges must first see how well the profile fits at every time of day.
-    return tripped if signals.rows > 2 * rows_a_day(seen) else 0
+    # The gauges must first see how well the profile fits all round the cycle.
+    return tripped if signals.rows > 2 * signals.period else 0
 
 
 @inlined
-def learn_normal(signals: Record, seen: Record, usual: float) -> None:
+def learn_normal(signals: Record, usual: float) -> None:
     """Let the row just taken shape what is expected. Rows of an incident are not given to this."""
+    rate = max(1 / signals.rows, 1 / SCALE_ROWS)
+    signals.swing += rate * (abs(signals.tamed - signals.base) - signals.swing)
     signals.base += max(1 / signals.rows, 1 / BASE_ROWS) * (signals.tamed - signals.base)
     if not math.isnan(usual):
+        rate = max(1 / signals.around_profile.rows, 1 / SCALE_ROWS)
+        signals.misfit += rate * (abs(signals.tamed - usual) - signals.misfit)
         signals.offset += 0.05 * (signals.tamed - usual - signals.offset)
-    if rows_a_day(seen) < math.inf:
-        _learn_profile(signals, seen)
+    if signals.period:
+        _learn_profile(signals)
 
 
 @inlined
@@ -319,6 +318,9 @@ def _follow_slope(signals: Record) -> None:
 @compiled
 def _close_blocks(signals: Record) -> None:
     _follow_slope(signals)
+    scalars = doubles(address_of(signals))
+    for i in range(_SCALARS):
+        scalars[i] = gauges.flush(scalars[i])
     rise, fall = gauge_of(signals, JUMP), gauge_of(signals, JUMP + 1)
     tiny = resolution(signals)
     tail = (rise.wobble + fall.wobble) / (abs(rise.usual) + abs(fall.usual) + tiny)
@@ -328,10 +330,11 @@ def _close_blocks(signals: Record) -> None:
         clip(2.5 * (1 - linked / INDEPENDENT), 0.0, 1.0),
         SHORT_TAIL_SHARE * clip(4 * (1 - tail / SHORT_TAIL), 0.0, 1.0),
     )
+    least_change = tiny + (LEAST + plain * NOISE_LEAST) * signals.noise
     margins = (
         *(JUMP_MARGIN, JUMP_MARGIN, LEVEL_MARGIN, LEVEL_MARGIN, MEAN_MARGIN, MEAN_MARGIN),
-        *(SHIFT_MARGIN, SHIFT_MARGIN, DRIFT_MARGIN, DRIFT_MARGIN, SEASONAL_MARGIN, SEASONAL_MARGIN),
-        *(SURPRISE_MARGIN, BURST_MARGIN, UNREST_MARGIN, ERRATIC_MARGIN, QUIET_MARGIN),
+        *(SHIFT_MARGIN, SHIFT_MARGIN, SEASONAL_MARGIN, SEASONAL_MARGIN),
+        *(SURPRISE_MARGIN, BURST_MARGIN, ERRATIC_MARGIN, QUIET_MARGIN),
     )
     for index in range(COUNT):
         gauge = gauge_of(signals, index)
@@ -340,14 +343,17 @@ def _close_blocks(signals: Record) -> None:
         soft = SHIFT <= index < SURPRISE or index >= ERRATIC
         margin = margins[index] + plain * (SOFT_NOISE_MARGIN if soft else NOISE_MARGIN)
         margin += (YOUTH_MARGIN if index < MEAN else SLOW_YOUTH_MARGIN) / (gauge.blocks + 1)
-        least = SOFT_LEAST if soft else 3.0 if index == SURPRISE else tiny + LEAST * signals.noise
-        gauges.close_block(gauge, margin, least, leap, 2 if index < LEVEL else 4)
+        least = SOFT_LEAST if soft else 3.0 if index == SURPRISE else least_change
+        sudden = index < LEVEL or index == SURPRISE
+        gauges.close_block(
+            gauge, margin, least, leap * (1 if sudden else SLOW_LEAP), 2 if sudden else 4
+        )
 
 
 @compiled
 def start_over(signals: Record) -> None:
-    """Forget everything."""
-    for i in range(SIZE // 8):
+    """Forget everything but the period and the position, which are the first two fields."""
+    for i in range(2, SIZE // 8):
         doubles(address_of(signals))[i] = 0.0
     for index in range(COUNT):
         gauges.reset(gauge_of(signals, index))
@@ -363,7 +369,7 @@ def settle(signals: Record, level: float, noise: float) -> None:
     if abs(distance) > 3 * max(signals.noise, min(signals.misfit, signals.swing)):
         signals.moved_at = signals.rows
     signals.base = signals.tamed = signals.mean = level
-    signals.offset = signals.shift = signals.drift = signals.seasonal = 0.0
+    signals.offset = signals.shift = signals.seasonal = 0.0
     for node in range(NODES):
         signals.profile[node] += distance
     for index in (LEVEL, MEAN):
@@ -372,7 +378,7 @@ def settle(signals: Record, level: float, noise: float) -> None:
     if growth < 0.5 * signals.noise:
         return
     # The heights are those that Gaussian noise of this size reaches in a few thousand rows.
-    for index, height in ((JUMP, 4.5), (JUMP + 1, 4.5), (BURST, 2.4), (UNREST, 1.3)):
+    for index, height in ((JUMP, 4.5), (JUMP + 1, 4.5), (BURST, 2.4)):
         gauges.accept(gauge_of(signals, index), height * noise)
     for index, height in ((LEVEL, 4.5), (LEVEL + 1, 4.5), (MEAN, 0.8), (MEAN + 1, 0.8)):
         gauge = gauge_of(signals, index)

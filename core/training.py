@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from adesn.core import horizon
+from adesn.core import alerts, horizon
+from adesn.core.clock import to_local, zone_table
+from adesn.core.cycles import choose_cycle
 from adesn.core.errors import DataError
 from adesn.core.jit import Floats
 from adesn.core.kernel import WARM_ROWS
@@ -129,6 +131,7 @@ def _rehearse(
     columns = list(network.layout.shape.target_columns)
     sums = np.zeros((5, len(columns)))
     stream = Stream(model, network.empty_state())
+    _choose_cycles(stream, max(series, key=lambda rows: len(rows.values)))
     done, total = 0, sum(len(rows.values) for rows in series)
     for rows, split in zip(series, splits, strict=True):
         earlier, stream = stream, Stream(model, network.empty_state())
@@ -149,6 +152,14 @@ def _rehearse(
         name: Errors(mae=a, rmse=b**0.5, last_value_mae=c, last_value_rmse=d**0.5)
         for name, (a, b, c, d) in zip(network.spec.targets, means.T.tolist(), strict=True)
     }
+
+
+def _choose_cycles(stream: Stream, rows: Rows) -> None:
+    network, step = stream.model.network, stream.model.step_seconds
+    local = to_local(rows.times, zone_table(network.spec.timezone))
+    seasons = network.parameters["season"]["period"].tolist()
+    for alert, c in zip(stream.state["alert"], network.layout.shape.target_columns, strict=True):
+        alerts.set_cycle(alert, choose_cycle(rows.values[:, c], local, step, seasons))
 
 
 def _error_sums(actual: Floats, forecasts: Floats, last: Floats) -> Floats:

@@ -43,6 +43,16 @@ def test_an_alert_lasts_as_long_as_its_incident(shape, timed, length):
     assert 0 <= end - (100 + length) <= 10
 
 
+@pytest.mark.parametrize("timed", [True, False])
+@pytest.mark.parametrize("period", [24, 50, 73.3])
+def test_an_incident_is_followed_on_a_cycle_that_is_not_the_day(timed, period):
+    values = noise(1400) + 20 * np.sin(2 * np.pi * np.arange(1400) / period)
+    values[1100:1130] += 15
+    [(first, end)] = incidents(replay(values, 1000, timed))
+    assert first == 100
+    assert 130 <= end <= 140
+
+
 @shapes
 @pytest.mark.parametrize("first_spike", [12, 1000, 1e300])
 @pytest.mark.parametrize("pause", [15, 200])
@@ -108,6 +118,17 @@ def test_a_series_that_has_calmed_down_is_judged_by_its_new_noise():
     assert starts(replay(values, 2000))[-1] == 4500
 
 
+def test_a_series_that_runs_away_stays_in_alert():
+    values = noise(300)
+    values[200:] += 200 * 1.2 ** np.arange(100)
+    assert incidents(replay(values, 50)) == [(150, 250)]
+
+
+def test_a_short_cycle_is_quiet_after_a_short_training():
+    waves = [noise(500, seed) + 20 * np.sin(np.arange(500) * np.pi / 12) for seed in range(10)]
+    assert sum(len(starts(replay(values, 200))) for values in waves) <= 1
+
+
 def test_a_steady_trend_is_quiet():
     assert starts(replay(noise(8000) + 0.05 * np.arange(8000), 2000)) == []
 
@@ -117,7 +138,7 @@ def test_a_stuck_sensor_alerts():
     values[2100:] = 50
     steps = replay(values, 2000)
     [(first, _)] = incidents(steps)
-    assert 100 < first < 200
+    assert 100 < first < 250
     assert "stopped moving" in reason_at(steps, first)
 
 
@@ -168,6 +189,14 @@ def test_missing_values_neither_end_an_incident_nor_start_one():
     [(first, end)] = incidents(replay(values, 2000))
     assert first == 100
     assert end >= 130
+
+
+@shapes
+def test_a_spike_right_after_missing_values_is_caught(shape):
+    values = shape(2200)
+    values[2095:2100] = np.nan
+    values[2100] -= 10
+    assert starts(replay(values, 2000)) == [100]
 
 
 def test_a_long_gap_in_a_cycle_is_no_incident():

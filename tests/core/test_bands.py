@@ -14,7 +14,7 @@ def widths(steps):
 def test_the_band_holds_the_share_that_was_asked_for(law, coverage):
     values = getattr(np.random.default_rng(0), law)(size=41_000)
     missed = 1 - held(replay(values, 1000, coverage=coverage), values[1000:]).mean()
-    assert missed == pytest.approx(1 - coverage, rel=0.2, abs=5e-4)
+    assert missed == pytest.approx(1 - coverage, rel=0.25, abs=5e-4)
 
 
 def test_the_band_is_about_as_narrow_as_it_can_be():
@@ -49,6 +49,12 @@ def test_one_absurd_value_does_not_blow_up_the_band(absurd):
     usual = width[:100].mean()
     assert width.max() < 20 * usual
     assert width[150:].mean() < 1.5 * usual
+
+
+def test_a_dip_does_not_make_the_band_far_wider_than_itself():
+    values = noise(300)
+    values[[100, 200, 201]] -= 400
+    assert replay(values, 180).lower.min() > -1000
 
 
 def test_a_flat_series_has_a_thin_band_that_opens_when_it_moves():

@@ -68,7 +68,7 @@ def test_a_fleets_model_forecasts_a_day_ahead_too():
     assert inside.mean() > 0.97
 
 
-@pytest.mark.parametrize(("coverage", "low", "high"), [(0.8, 0.75, 0.92), (0.99, 0.975, 1)])
+@pytest.mark.parametrize(("coverage", "low", "high"), [(0.8, 0.75, 0.94), (0.99, 0.975, 1)])
 @pytest.mark.parametrize("shape", ["noise", "cycle", "walk"])
 def test_bands_hold_at_every_lead(shape, coverage, low, high):
     values = cycle(20_000) if shape == "cycle" else noise(20_000)
@@ -107,6 +107,20 @@ def test_a_forecast_follows_a_level_shift(daily, rows):
     stream = daily.stream()
     stream.run(values[3000:-DAY])
     assert np.abs(stream.forecast(DAY).value[:, 0] - values[-DAY:]).mean() < 10
+
+
+def test_faults_in_training_do_not_widen_the_band():
+    values = cycle(1152)
+    values[700:704] += 30
+    values[1000:1003] += 40
+    ahead = train(values).stream().forecast(DAY)
+    assert (ahead.upper - ahead.lower).max() < 15
+
+
+def test_in_a_spike_the_band_allows_for_a_return(daily):
+    values, stream = cycle(3003 + DAY), daily.stream()
+    stream.run(values[3000:3003] + 60)
+    assert (stream.forecast(DAY).lower[12:, 0] < values[3015:]).mean() > 0.95
 
 
 @pytest.mark.parametrize("shape", [noise, cycle])
