@@ -5,10 +5,10 @@ import time
 import numpy as np
 
 from adesn.core import Model, Stream
-from adesn.service.monitoring import history, journal
+from adesn.service.monitoring import history
 from adesn.service.monitoring.alignment import Records
-from adesn.service.monitoring.fleet import Fleet
-from adesn.service.monitoring.packing import Packed
+from adesn.service.monitoring.fleet import Fleet, for_stepping
+from adesn.service.monitoring.packing import Packed, unpack_models
 from adesn.service.monitoring.samples import Kind
 from adesn.service.monitoring.selectors import Selector
 from adesn.service.monitoring.spec import TARGET
@@ -21,11 +21,11 @@ DRIFT_FACTOR, DRIFT_ALLOWANCE = 1.25, 0.1
 MOST_RESETS, MOST_RESET_SHARE = 5, 0.05
 
 
-def fit_to_spec(fleet: Fleet, number: int) -> bool:
-    """Bring a chunk into line with a spec that was edited. Return whether models were removed."""
+def fit_to_spec(fleet: Fleet, number: int) -> None:
+    """Bring a chunk into line with a spec that was edited."""
     chunk, spec = fleet.chunks[number], fleet.spec
     if chunk.revision == fleet.revision:
-        return False
+        return
     selector = Selector(spec.selector) if spec.selector else None
     options, outdated = spec.stream_options(), chunk.recipe != spec.recipe()
     for slot in fleet.used(number).tolist():
@@ -38,7 +38,6 @@ def fit_to_spec(fleet: Fleet, number: int) -> bool:
             stream.set_options(options)
             fleet.serve(slot, stream)
     chunk.revision, chunk.recipe = fleet.revision, spec.recipe()
-    return outdated
 
 
 def mistaken_for_counters(series: Records) -> Records:
@@ -63,14 +62,14 @@ def review(fleet: Fleet, number: int, drop_before: float) -> None:
             fleet.series["drifting"][slot] = _recent_skill(stream) > expected
 
 
-def install(sql: Sql, fleet: Fleet, number: int, result: Packed) -> None:
-    """Take in what a training job found, for the series that are still the ones it was given."""
+def install(sql: Sql, fleet: Fleet, number: int, result: Packed) -> dict[int, Model]:
+    """Take in what a training job found, if its series are still there. Return the new models."""
     chunk, outcomes, now = fleet.chunks[number], result["outcomes"], time.time()
     current = fleet.series["serial"][outcomes["slot"]] == outcomes["serial"]
     backfill, failures = result["backfill"], result.strings("failures")
     chunk.unsaved_rows += backfill.tobytes()
     applies = int(result["recipe"]) == fleet.spec.recipe()
-    models = journal.unpack_models(result.strings("models")[0], slim=False)
+    models = unpack_models(result.strings("models")[0], slim=False)
     winners: dict[int, Model] = {}
     for place in np.flatnonzero(current).tolist():
         outcome, failure = outcomes[place], failures[place].decode()
@@ -92,6 +91,7 @@ def install(sql: Sql, fleet: Fleet, number: int, result: Packed) -> None:
                 # No model does better here, so the same drift is no reason to try again.
                 one["skill"] = max(one["skill"], _recent_skill(incumbent))
     _start(sql, fleet, number, winners, now)
+    return winners
 
 
 def _start(sql: Sql, fleet: Fleet, number: int, models: dict[int, Model], now: float) -> None:
@@ -108,7 +108,7 @@ def _start(sql: Sql, fleet: Fleet, number: int, models: dict[int, Model], now: f
             stream = model.take_over(old, values, times)
         elif len(rows):
             stream.run(values, times)
-        fleet.serve(slot, model.slim().restore(stream.dump()))
+        fleet.serve(slot, for_stepping(model).restore(stream.dump()))
         one, errors = fleet.series[slot], model.report.validation[TARGET]
         one["version"] += 1
         one["trained_at"], one["skill"] = now, _ratio(errors.mae, errors.last_value_mae)

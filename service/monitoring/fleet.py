@@ -13,7 +13,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from adesn.core import Column, Stream, advance
+from adesn.core import Column, Model, Stream, advance
 from adesn.service.monitoring import alignment, history
 from adesn.service.monitoring.alignment import Records
 from adesn.service.monitoring.compiled import compiled
@@ -84,6 +84,11 @@ class Chunk:
 def series_key(labels: Labels) -> bytes:
     # The copy sheds the kilobyte that orjson allocates for even the shortest text.
     return bytes(memoryview(orjson.dumps(labels)))
+
+
+def for_stepping(model: Model) -> Model:
+    """The part of a model that steps need, which is a quarter of it. The rest stays on disk."""
+    return Model(model.network, b"", "", {})
 
 
 def span(chunk: int) -> slice:

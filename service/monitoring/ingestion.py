@@ -46,7 +46,7 @@ class Ingestion:
     def ingest(self, deliveries: Sequence[Delivery]) -> None:
         """Store the deliveries in one transaction, as one log entry for each watch."""
         self._fleets.refresh()
-        self._router.follow(self._fleets.by_key.values())
+        self._router.follow(self._fleets.by_key)
         shares: defaultdict[int, list[tuple[Delivery, Share]]] = defaultdict(list)
         refused: defaultdict[int | None, Counter[Discard]] = defaultdict(Counter)
         for delivery in deliveries:

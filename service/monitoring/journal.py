@@ -5,15 +5,16 @@ series, is made in memory and saved as a snapshot. So a restart and a replica th
 behind do the same thing: load the snapshots that are new to them, then apply the log.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import orjson
 
-from adesn.core import Model
+from adesn.core import Model, Stream
+from adesn.service.errors import Unavailable
 from adesn.service.monitoring import history
-from adesn.service.monitoring.fleet import CHUNK, Chunk, Entry, Fleet, span
-from adesn.service.monitoring.packing import Packed, pack
+from adesn.service.monitoring.fleet import CHUNK, Chunk, Entry, Fleet, for_stepping, span
+from adesn.service.monitoring.packing import Packed, pack, pack_models, unpack_models
 from adesn.service.storage.database import Sql
 
 ENTRIES_A_READ = 100
@@ -56,7 +57,7 @@ def append(sql: Sql, fleet: Fleet, entry: Entry) -> int:
     return seq
 
 
-def save(sql: Sql, fleet: Fleet, number: int, *, with_models: bool) -> int:
+def save(sql: Sql, fleet: Fleet, number: int, new_models: Mapping[int, Model]) -> int:
     """Snapshot a chunk, move its new rows to the history, and trim what that makes needless."""
     seq, chunk, slots = fleet.seq + 1, fleet.chunks[number], span(number)
     streams = fleet.streams[slots].tolist()
@@ -68,9 +69,8 @@ def save(sql: Sql, fleet: Fleet, number: int, *, with_models: bool) -> int:
         about=[orjson.dumps(about)],
     )
     _put(sql, "watch_snapshots", fleet, number, seq, snapshot)
-    if with_models:
-        models = pack_models([None if stream is None else stream.model for stream in streams])
-        _put(sql, "watch_models", fleet, number, seq, models)
+    if new_models:
+        _store_models(sql, fleet, number, seq, new_models)
 
     if chunk.unsaved_rows:
         rows = np.frombuffer(bytes(chunk.unsaved_rows), history.PAST)
@@ -108,31 +108,31 @@ def read_snapshot(sql: Sql, watch: int, chunk: int) -> tuple[int, Packed]:
     return seq, Packed(data)
 
 
-def pack_models(models: Sequence[Model | None]) -> bytes:
-    """Each set of reservoir matrices is written once, with the first model that has it."""
-    owners: dict[str, int] = {}
-    likes, exports = [], []
-    for place, model in enumerate(models):
-        like = place if model is None else owners.setdefault(model.matrices_id, place)
-        likes.append(like)
-        exports.append(b"" if model is None else model.export(matrices=like == place))
-    return pack(likes=np.array(likes, np.int64), exports=exports)
-
-
-def unpack_models(data: bytes, *, slim: bool) -> list[Model | None]:
-    found = Packed(data)
-    models: list[Model | None] = []
-    for like, export in zip(found["likes"].tolist(), found.strings("exports"), strict=True):
-        owner = models[like] if like < len(models) else None
-        models.append(Model.from_export(export, like=owner, slim=slim) if export else None)
-    return models
+def forecaster(sql: Sql, fleet: Fleet, slot: int) -> Stream:
+    """A copy of a series' stream, with the part of its model that only long forecasts need."""
+    query = "SELECT data FROM watch_models WHERE watch = ? AND chunk = ? AND seq <= ?"
+    for (data,) in sql.rows(query, (fleet.key, slot // CHUNK, fleet.seq)):
+        if model := unpack_models(data, slim=True)[slot % CHUNK]:
+            return model.restore(fleet.streams[slot].dump())
+    raise Unavailable("The series' model is being replaced. Try again shortly.")
 
 
 def _models(sql: Sql, fleet: Fleet, number: int) -> list[Model | None]:
     query = "SELECT data FROM watch_models WHERE watch = ? AND chunk = ? AND seq > ?"
     if changed := sql.rows(query, (fleet.key, number, fleet.chunks[number].saved_seq)):
-        return unpack_models(changed[0][0], slim=True)
+        return [model and for_stepping(model) for model in unpack_models(changed[0][0], slim=True)]
     return [None if stream is None else stream.model for stream in fleet.streams[span(number)]]
+
+
+def _store_models(sql: Sql, fleet: Fleet, number: int, seq: int, new: Mapping[int, Model]) -> None:
+    query = "SELECT data FROM watch_models WHERE watch = ? AND chunk = ?"
+    stored = sql.rows(query, (fleet.key, number))
+    before = unpack_models(stored[0][0], slim=True) if stored else [None] * CHUNK
+    models = [
+        None if fleet.streams[slot] is None else new[slot].slim() if slot in new else model
+        for slot, model in enumerate(before, number * CHUNK)
+    ]
+    _put(sql, "watch_models", fleet, number, seq, pack_models(models))
 
 
 def _put(sql: Sql, table: str, fleet: Fleet, chunk: int, seq: int, data: bytes) -> None:

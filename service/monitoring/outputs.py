@@ -9,6 +9,7 @@ import orjson
 from numpy.typing import NDArray
 
 from adesn.service.monitoring.fleet import Fleet
+from adesn.service.monitoring.history import ANSWER
 from adesn.service.monitoring.labels import NAME, Labels, braced
 from adesn.service.monitoring.protocols import remote_write
 from adesn.service.monitoring.samples import STALE
@@ -30,16 +31,15 @@ class Readings:
 
 
 def read_fleet(fleet: Fleet) -> Readings:
-    now, slots = time.time(), fleet.used()
-    series, silent = fleet.series.take(slots), fleet.silent(now)[slots]
+    now, series, slots = time.time(), fleet.series, fleet.used()
+    silent = fleet.silent(now)
     alert = np.where(series["version"] > 0, series["alert"], np.nan)
-    latest = np.array([*(series[n] for n in ("y", "yhat", "lower", "upper", "score")), alert])
-    # The last thing that a stopped series said must not pass for the present.
-    latest[:, silent | series["ended"]] = np.nan
     sampled_at = np.where(series["samples"] > 0, series["sample_time"], series["seen_at"])
     age = np.round(np.maximum(now - sampled_at, 0), 3)
-    values = np.vstack([latest, age, silent])
-    return Readings({"watch": fleet.spec.name}, fleet.keys[slots].tolist(), values)
+    values = np.array([*(series[name] for name in ANSWER), alert, age, silent])
+    # The last thing that a stopped series said must not pass for the present.
+    values[:-2, silent | series["ended"]] = np.nan
+    return Readings({"watch": fleet.spec.name}, fleet.keys[slots].tolist(), values[:, slots])
 
 
 def published_labels(key: bytes, owner: Mapping[str, str]) -> Labels:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from adesn.core import FormatError
+from adesn.core import FormatError, Model
 
 FORMAT = 1
 
@@ -48,3 +48,23 @@ class Packed:
             return []
         joined, ends = self[name].tobytes(), self[f"{name}_ends"].tolist()
         return [joined[start:end] for start, end in pairwise([0, *ends])]
+
+
+def pack_models(models: Sequence[Model | None]) -> bytes:
+    """Each set of reservoir matrices is written once, with the first model that has it."""
+    owners: dict[str, int] = {}
+    likes, exports = [], []
+    for place, model in enumerate(models):
+        like = place if model is None else owners.setdefault(model.matrices_id, place)
+        likes.append(like)
+        exports.append(b"" if model is None else model.export(matrices=like == place))
+    return pack(likes=np.array(likes, np.int64), exports=exports)
+
+
+def unpack_models(data: bytes, *, slim: bool) -> list[Model | None]:
+    found = Packed(data)
+    models: list[Model | None] = []
+    for like, export in zip(found["likes"].tolist(), found.strings("exports"), strict=True):
+        owner = models[like] if like < len(models) else None
+        models.append(Model.from_export(export, like=owner, slim=slim) if export else None)
+    return models

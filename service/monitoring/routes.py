@@ -8,7 +8,7 @@ from adesn.core import Stream
 from adesn.service.errors import Conflict, Invalid
 from adesn.service.forecasts.routes import forecast_reply
 from adesn.service.forecasts.schemas import ForecastQuery, ForecastReply
-from adesn.service.monitoring import history, views
+from adesn.service.monitoring import history, journal, views
 from adesn.service.monitoring.alignment import Records
 from adesn.service.monitoring.fleet import CHUNK, Fleet
 from adesn.service.monitoring.schemas import (
@@ -110,7 +110,9 @@ async def forecast_series(
         slot = views.find(fleet, series_id)
         if fleet.streams[slot] is None:
             raise Conflict("The series has no model yet. Its `waiting_for` says why.")
-        return fleet.streams[slot].copy(), int(fleet.series["rows"][slot])
+        with services.database.read() as connection:
+            stream = journal.forecaster(Sql.within(connection), fleet, slot)
+        return stream, int(fleet.series["rows"][slot])
 
     stream, rows = await services.monitor.look(name, copy)
     return await asyncio.to_thread(forecast_reply, stream, rows, query)

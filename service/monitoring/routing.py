@@ -1,7 +1,7 @@
 """Which watches a sample belongs to. A series' labels are read and matched only once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,10 +15,9 @@ from adesn.service.monitoring.selectors import Selector
 from adesn.service.monitoring.spec import OUTPUTS
 
 MOST_LABEL_BYTES = 4_096
-# A sender may well send everything it has, so the unwatched are remembered by hash alone.
-MOST_UNWATCHED = 2_000_000
-MOST_ROUTE_BYTES = 400 * 2**20
-_ROUTE_OVERHEAD_BYTES = 250
+# Room for a sender that sends everything it has: some two million series.
+MOST_ROUTE_BYTES = 256 * 2**20
+_ROUTE_OVERHEAD_BYTES = 120
 
 
 class Route(NamedTuple):
@@ -45,12 +44,14 @@ _UNWATCHED = Route(Discard.UNWATCHED)
 class Router:
     def __init__(self, replica_labels: Collection[str]) -> None:
         self._replica_labels = replica_labels
+        self._fleets: Mapping[int, Fleet] = {}
         self._texts: dict[int, str] = {}
         self._selectors: dict[int, Selector] = {}
         self._forget()
 
-    def follow(self, fleets: Collection[Fleet]) -> None:
-        texts = {fleet.key: fleet.spec.selector for fleet in fleets if fleet.spec.selector}
+    def follow(self, fleets: Mapping[int, Fleet]) -> None:
+        self._fleets = fleets
+        texts = {key: fleet.spec.selector for key, fleet in fleets.items() if fleet.spec.selector}
         if texts != self._texts:
             self._texts = texts
             self._selectors = {key: Selector(text) for key, text in texts.items()}
@@ -78,27 +79,21 @@ class Router:
                 yield Share(watch, own, owners[chosen], batch.times[chosen], batch.values[chosen])
 
     def _forget(self) -> None:
-        self._routes: defaultdict[Describe, dict[bytes, Route]] = defaultdict(dict)
+        # By the hash of the labels as they were sent, which is keyed afresh in each process.
+        self._routes: defaultdict[Describe, dict[int, Route]] = defaultdict(dict)
         self._route_bytes = 0
-        self._unwatched: set[int] = set()
 
     def _routes_of(self, batch: Batch) -> list[Route]:
-        if self._route_bytes > MOST_ROUTE_BYTES or len(self._unwatched) > MOST_UNWATCHED:
+        if self._route_bytes > MOST_ROUTE_BYTES:
             self._forget()
         known = self._routes[batch.describe]
 
         def learn(key: bytes) -> Route:
-            if hash(key) in self._unwatched:
-                return _UNWATCHED
-            route = self._match(batch.describe, key, None)
-            if route is _UNWATCHED:
-                self._unwatched.add(hash(key))
-            elif len(key) <= 2 * MOST_LABEL_BYTES:
-                known[key] = route
-                self._route_bytes += len(key) + len(route.key) + _ROUTE_OVERHEAD_BYTES
+            route = known[hash(key)] = self._match(batch.describe, key, None)
+            self._route_bytes += len(route.key) + _ROUTE_OVERHEAD_BYTES
             return route
 
-        return [known.get(key) or learn(key) for key in batch.keys]
+        return [known.get(hash(key)) or learn(key) for key in batch.keys]
 
     def _match(self, describe: Describe, sent: bytes, only: int | None) -> Route:
         if len(sent) > MOST_LABEL_BYTES:
@@ -114,4 +109,8 @@ class Router:
         if only is not None:
             return Route((only,), series_key(labels), kind)
         watches = tuple(key for key, each in self._selectors.items() if each.matches(labels))
-        return Route(watches, series_key(labels), kind) if watches else _UNWATCHED
+        if not watches:
+            return _UNWATCHED
+        key, fleet = series_key(labels), self._fleets[watches[0]]
+        # The fleet's own copy of the key, if it has one, so that there are not two.
+        return Route(watches, fleet.keys[fleet.slots[key]] if key in fleet.slots else key, kind)

@@ -14,6 +14,7 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
+from adesn.core import Model
 from adesn.service.jobs.schemas import UNFINISHED
 from adesn.service.jobs.tables import jobs, workers
 from adesn.service.monitoring import changes, journal
@@ -30,7 +31,7 @@ from adesn.service.storage.tables import new_id
 
 JOB_KIND = "watch"
 # These bound the log, the rows that wait in memory, and the time that a restart takes.
-UNSAVED_SAMPLES_A_SERIES = 32
+UNSAVED_SAMPLES_A_SERIES = 24
 UNSAVED_SECONDS = 900
 # Enough to keep a worker busy, and few enough that a user's job is never far back in the queue.
 JOBS_A_WORKER = 2
@@ -170,12 +171,14 @@ class Tending:
                 fleet.series["retry_at"][order.slots] = time.time() + FAILED_JOB_PAUSE_SECONDS
             else:
                 changes.fit_to_spec(fleet, number)
-                changes.install(Sql.within(connection), fleet, number, Packed(order.result))
+                turn.new_models = changes.install(
+                    Sql.within(connection), fleet, number, Packed(order.result)
+                )
                 # A fleet's thousands of jobs would bury those that people made.
                 connection.execute(jobs.delete().where(jobs.c.id == order.job))
             report(connection, key, "training", problem)
             connection.execute(trainings.delete().where(*_of(key, number)))
-            turn.snapshot(self._drop_before(fleet), with_models=True)
+            turn.snapshot(self._drop_before(fleet))
 
     @contextmanager
     def _locked(self, key: int, number: int) -> Iterator["_Turn | None"]:
@@ -205,18 +208,19 @@ class _Turn:
         self.fleet = fleet
         self._number = number
         self.seq = 0
+        self.new_models: dict[int, Model] = {}
         # Whether memory is ahead of the database, and so worthless unless the commit succeeds.
         self.changed = False
 
-    def snapshot(self, drop_before: float, with_models: bool = False) -> None:
+    def snapshot(self, drop_before: float) -> None:
         fleet, number = self.fleet, self._number
         serials = fleet.series["serial"][span(number)]
         before, edited = serials.copy(), fleet.chunks[number].revision != fleet.revision
         changed, self.changed = self.changed, True
-        with_models |= changes.fit_to_spec(fleet, number)
+        changes.fit_to_spec(fleet, number)
         changes.review(fleet, number, drop_before)
         self.changed = changed or edited or bool((serials != before).any())
-        self.seq = journal.save(Sql.within(self.connection), fleet, number, with_models=with_models)
+        self.seq = journal.save(Sql.within(self.connection), fleet, number, self.new_models)
 
 
 def _orders() -> sa.Select[*tuple[int, int, str, str | None]]:

@@ -14,7 +14,7 @@ from adesn.service.jobs.run import Run
 from adesn.service.monitoring import history, journal
 from adesn.service.monitoring.alignment import Records
 from adesn.service.monitoring.fleet import CHUNK, series_key
-from adesn.service.monitoring.packing import pack
+from adesn.service.monitoring.packing import pack, pack_models
 from adesn.service.monitoring.samples import Kind
 from adesn.service.monitoring.spec import TARGET, WatchSpec
 from adesn.service.monitoring.store import report
@@ -204,6 +204,6 @@ def _pack(spec: WatchSpec, candidates: list[_Candidate]) -> bytes:
         recipe=np.array(spec.recipe()),
         outcomes=np.array(outcomes, OUTCOME),
         failures=[each.failure.encode() for each in candidates],
-        models=[journal.pack_models([each.model for each in candidates])],
+        models=[pack_models([each.model for each in candidates])],
         backfill=np.concatenate([history.unanswered(0), *backfills]),
     )

@@ -53,6 +53,7 @@ def test_replicas_and_a_killed_server_agree_with_an_undisturbed_watch(start_serv
     assert standing(watch) == standing(calm)
     last = watch.series(order="labels")[-1]
     assert watch.about("history", last) == calm.about("history", last)
+    assert watch.about("forecast", last, horizon=9) == calm.about("forecast", last, horizon=9)
     assert len(watch.about("history", last)["y"]) == 210
 
 
