@@ -69,6 +69,9 @@ MIXER = np.dtype(
         ("forecasts", "f8", EXPERTS),
         ("losses", "f8", EXPERTS),
         ("regrets", "f8", EXPERTS),
+        ("blend", "f8"),  # the standing one, before any doubt
+        ("blend_loss", "f8"),
+        ("last_value_loss", "f8"),
         ("miss", "f8"),  # the correction's usual error
         ("energy", "f8"),  # the usual squared length of its features
         ("weights", "f4", FEATURES),

@@ -28,6 +28,16 @@ def _correct(mixer: Record, miss: float) -> None:
 
 
 @inlined
+def _trust(mixer: Record) -> float:
+    """How much of the blend's move to make: less, where it has long been no better than none.
+
+    On a bursty series the blend favours smoothers in every lull, and pays for it in every burst.
+    """
+    ratio = mixer.blend_loss / (mixer.last_value_loss + 1e-300)
+    return clip(1 - 5 * (ratio - 0.92), 0.3, 1.0)
+
+
+@inlined
 def _standing(mixer: Record, e: int) -> float:
     """A forecast's recent error, plus a bounded share for its blunders over a longer time.
 
@@ -46,6 +56,10 @@ def mix(
     """
     if learn and not math.isnan(cell.tamed + mixer.forecasts[0]):
         _correct(mixer, (cell.tamed - mixer.forecasts[0]) / cell.unit)
+        blend = min(abs(cell.tamed - mixer.blend), cell.reach)
+        last_value = min(abs(cell.tamed - mixer.forecasts[3]), cell.reach)
+        mixer.blend_loss += REGRET_RATE * (blend - mixer.blend_loss)
+        mixer.last_value_loss += REGRET_RATE * (last_value - mixer.last_value_loss)
         best = cell.reach
         for e in range(EXPERTS):
             best = min(best, abs(cell.tamed - mixer.forecasts[e]))
@@ -73,4 +87,5 @@ def mix(
         weight = (least / _standing(mixer, e)) ** 20
         change += weight * move
         weights += weight
-    return cell.base + change / weights  # type: ignore[no-any-return]
+    mixer.blend = cell.base + change / weights
+    return cell.base + _trust(mixer) * change / weights  # type: ignore[no-any-return]
