@@ -24,6 +24,7 @@ from adesn.service.sessions.schemas import MOST_SESSIONS_A_CALL
 from adesn.service.web.bodies import MOST_VALUES
 from adesn.service.web.routing import SETTINGS_BODY_BYTES
 from tests.harness import Server, daily_cycle, problem
+from tests.service.operations.parts import NO_WORKER, imported_model
 
 MEMORY_BYTES = 10**9
 GZIP = {"content-encoding": "gzip"}
@@ -190,25 +191,28 @@ def _multiply(server, table, total):
 
 def main():
     limits = Limits()
-    with tempfile.TemporaryDirectory() as folder:
-        with Server(Path(folder)) as trainer:
-            model = trainer.api.trained_model()
-        with Server(Path(folder), {"ADESN_WORKERS": "0"}) as server:
-            # Counts all private writable memory, used or not, so it is stricter than a cgroup.
-            psutil.Process(server.process.pid).rlimit(psutil.RLIMIT_DATA, (MEMORY_BYTES,) * 2)
-            session = server.api.session(model)
-            cases = request_cases(limits, session) + upload_cases(limits) + model_cases()
-            cases += count_cases(server, limits, model)
-            print("| limit | status | seconds | server's peak memory so far, MiB |")
-            print("| --- | --- | --- | --- |")
-            slowest = 0
-            for case in cases:
-                seconds = case.refusal(server.api)
-                status = Path(f"/proc/{server.process.pid}/status").read_text()
-                peak = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) // 1024
-                print(f"| {case.name} | {case.status} | {seconds:.3f} | {peak} |", flush=True)
-                slowest = max(slowest, seconds)
-            assert server.api.step(session, 50)["seq"] == 1
+    with tempfile.TemporaryDirectory() as folder, Server(Path(folder), NO_WORKER) as server:
+        model = imported_model(server.api)
+        # Counts all private writable memory, used or not, so it is stricter than a cgroup.
+        process = psutil.Process(server.process.pid)
+        process.rlimit(psutil.RLIMIT_DATA, (MEMORY_BYTES,) * 2)
+        session = server.api.session(model)
+        cases = request_cases(limits, session) + upload_cases(limits) + model_cases()
+        cases += count_cases(server, limits, model)
+        print("| limit | status | seconds | server's CPU seconds | its peak memory so far, MiB |")
+        print("| --- | --- | --- | --- | --- |")
+        slowest = 0
+        for case in cases:
+            before = sum(process.cpu_times()[:2])
+            seconds = case.refusal(server.api)
+            cpu = sum(process.cpu_times()[:2]) - before
+            status = Path(f"/proc/{server.process.pid}/status").read_text()
+            peak = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) // 1024
+            print(
+                f"| {case.name} | {case.status} | {seconds:.3f} | {cpu:.2f} | {peak} |", flush=True
+            )
+            slowest = max(slowest, seconds)
+        assert server.api.step(session, 50)["seq"] == 1
     sys.exit(slowest > 1)
 
 
