@@ -18,7 +18,7 @@ x-settings: &settings
 services:
   # No network at all. It is reached through a socket, by the services that mount that volume.
   postgres:
-    image: docker.io/library/postgres:17-bookworm
+    image: postgres:17-bookworm
     restart: unless-stopped
     network_mode: none
     command: [postgres, -c, listen_addresses=]
@@ -90,7 +90,7 @@ services:
 
   prometheus:
     profiles: [monitoring]
-    image: docker.io/prom/prometheus:v3.5.0
+    image: prom/prometheus:v3.5.0
     restart: unless-stopped
     ports:
       - 127.0.0.1:9090:9090
@@ -104,13 +104,13 @@ services:
 
   node-exporter:
     profiles: [monitoring]
-    image: docker.io/prom/node-exporter:v1.9.1
+    image: prom/node-exporter:v1.9.1
     restart: unless-stopped
 
   # Has no account to sign in to. Visitors can look and change nothing.
   grafana:
     profiles: [monitoring]
-    image: docker.io/grafana/grafana:12.1.1
+    image: grafana/grafana:12.1.1
     restart: unless-stopped
     ports:
       - 127.0.0.1:3000:3000
