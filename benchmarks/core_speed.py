@@ -7,10 +7,10 @@ python -m benchmarks.core_speed scaling    # ten times the rows, columns and neu
 import argparse
 import gc
 import multiprocessing
-import resource
 import time
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -136,7 +136,8 @@ def train_alone(rows: int, columns: int, units: int) -> tuple[float, float, floa
     with threadpool_limits(1):
         (training,) = seconds(lambda: models.append(fit(spec, series)), repeats=1)
     (running,) = seconds(lambda: models[0].stream().run(values), repeats=3)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    # Not ru_maxrss, which a child inherits from its parent.
+    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
     return training, peak, running / len(values)
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from adesn.core import alerts, bands
 from adesn.core.clock import CLOCK, MAX_TIME, offset_at, position, shift
-from adesn.core.features import encode
+from adesn.core.features import encode, phase_of
 from adesn.core.jit import (
     Floats,
     Pointer,
@@ -26,7 +26,7 @@ from adesn.core.jit import (
     record,
     singles,
 )
-from adesn.core.layout import CELL, FEATURES, HEAD, LARGEST, MIXER, OUTLOOK, SCALING, SLOT
+from adesn.core.layout import CELL, FEATURES, HEAD, LARGEST, MIXER, OUTLOOK, SCALING, SEASON, SLOT
 from adesn.core.mixer import mix
 from adesn.core.observation import OBSERVATION
 from adesn.core.options import OPTIONS
@@ -198,13 +198,19 @@ def _reply(slot: Record, out: Pointer) -> None:
 
 
 @inlined
-def _fetch(stream: int) -> None:
+def _fetch(stream: int, earlier: int) -> None:
     """Start loading a stream and its model, which in a fleet have long left the nearer caches."""
     plan = plan_of(stream)
     for at in range(0, min(plan.tables, PREFETCHED), 64):
         prefetch(stream + at)
-    for at in range(0, min(plan.state_weights + plan.neuron_bytes, PREFETCHED), 64):
-        prefetch(address_of(plan) + at)
+    entries, coming = stream + plan.tables, record(stream + plan.head, HEAD, 0).position + 2
+    for s in range(plan.seasons):
+        period = record(address_of(plan) + plan.season, SEASON, s).period
+        prefetch(entries + 8 * phase_of(coming, period, plan.phases[s]))
+        entries += 8 * plan.phases[s]
+    if address_of(plan) != address_of(plan_of(earlier)):
+        for at in range(0, min(plan.state_weights + plan.neuron_bytes, PREFETCHED), 64):
+            prefetch(address_of(plan) + at)
 
 
 @entry
@@ -237,7 +243,7 @@ def advance_rows(
     for i in range(rows):
         stream = streams[i if len(streams) > 1 else 0]
         if i + 2 < len(streams):
-            _fetch(streams[i + 2])
+            _fetch(streams[i + 2], stream)
         if closed_loop:
             plan = plan_of(stream)
             for j in range(plan.targets):
