@@ -9,6 +9,7 @@ from scipy.signal import lfilter
 
 from adesn.core import Series, Spec, fit
 from benchmarks import data, nab
+from benchmarks.tables import table
 
 SPEC = Spec(targets=["y"])
 DAY = 86400
@@ -126,10 +127,6 @@ def halves(title, results, figures):
     ]
     rows = [(name, *(figure(part) for part in parts)) for name, figure in figures.items()]
     return table((title, "tuning half", "other half", "all"), rows)
-
-
-def table(head, rows):
-    return "\n".join("| " + " | ".join(row) + " |" for row in [head, ["---"] * len(head), *rows])
 
 
 def forecast_tables(folder):

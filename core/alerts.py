@@ -84,6 +84,17 @@ def set_cycle(state: Floats, period: float) -> None:
     signals_of(state)["period"] = period
 
 
+def end_training(state: Floats) -> bool:
+    """Close an incident that crept up in the training rows, which define what is normal.
+
+    Returns whether the alert is still on, as it is after a sudden one.
+    """
+    incident = state[: _SIGNALS_AT // 8].view(_INCIDENT)[0]
+    if not incident["sudden"]:
+        incident["rows"] = incident["reported"] = 0
+    return bool(incident["reported"])
+
+
 def take_over(state: Floats, old: Floats) -> None:
     """Carry what was learnt, and any open incident, over to a new model's stream."""
     fresh, live = signals_of(state), signals_of(old)
@@ -129,11 +140,12 @@ def _less_rebound(incident: Record, seen: Record) -> float:
 @inlined
 def _telling_error(incident: Record, watch: Record, seen: Record, usual: float) -> float:
     """The part of a row's error that says something about the series rather than the model."""
+    # A model echoes an incident, on the next rows and a season later. Base and profile do not.
     unsure = _less_rebound(incident, seen) / _allowance(incident, watch, seen)
     cyclic = signals.follows_profile(watch, usual)
     if signals.is_young(watch) or not signals.is_firm(watch, cyclic):
-        return unsure
-    # A model echoes an incident, on the next rows and a season later. Base and profile do not.
+        most = max(abs(seen.actual - seen.last), abs(seen.actual - watch.base), watch.noise)
+        return clip(unsure, -most, most)
     error = seen.actual - seen.forecast
     distance = abs(seen.actual - (usual + watch.offset if cyclic else watch.base))
     most = watch.noise if abs(error) > 2 * distance else max(distance, watch.noise)

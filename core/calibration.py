@@ -90,7 +90,7 @@ def calibrate(
     reach = min(len(values) // 4, int(np.clip(periods[0] if periods else 0, 256, 2048)))
     count = int(np.clip(20_000 / reach / len(columns) ** 0.5, 12, 64))
     paths, actual, noise = _rehearse(model, rows, trend, reach, 8 if quick else count)
-    edges = [1, *(3 << k for k in range(11) if 3 << k < 0.7 * reach), reach]
+    edges = [1, *(3 << k for k in range(0, 11, 1 + quick) if 3 << k < 0.7 * reach), reach]
     floors = np.maximum(1e-6 * parameters["scaling"]["scale"][columns], 1 / LARGEST)
     fits = [_fit(paths[:, j], actual[:, j], edges, floor) for j, floor in enumerate(floors)]
     if any(fit is None for fit in fits):

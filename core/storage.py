@@ -177,6 +177,7 @@ def check_state(state: Buffer) -> None:
     require(
         np.isfinite(_plain(state["track"])).all() and np.isfinite(state["history"]).all(), "state"
     )
+    require(all(np.abs(state[name]).max() <= 1e301 for name in ("band", "alert")), "state")
     outlook = _plain(state["outlook"])
     require(np.isfinite(outlook[:, :3]).all() and np.isfinite(outlook[:, 4:]).all(), "state")
 

@@ -176,6 +176,7 @@ def _error_sums(actual: Floats, forecasts: Floats, last: Floats) -> Floats:
 def _finish(stream: Stream) -> None:
     head = stream.state["head"]
     head["in_sample"] = 0
+    head["reason"] *= max(alerts.end_training(alert) for alert in stream.state["alert"])
     head["age"] = max(head["age"], WARM_ROWS)
 
 

@@ -260,6 +260,14 @@ def test_a_new_model_takes_over_an_open_incident_and_raises_none():
     assert 20 <= end <= 30
 
 
+@pytest.mark.parametrize(("shift", "alerting"), [(2.5, False), (20, True)])
+def test_only_a_sudden_incident_outlasts_training(shift, alerting):
+    values = noise(2000)
+    values[1940:] += shift
+    assert replay(values, 1900).alert[-1]
+    assert train(values).stream().latest().alert[0] == alerting
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_any_finite_values_leave_the_state_finite(seed):
     random = np.random.default_rng(seed)
