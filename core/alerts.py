@@ -45,7 +45,7 @@ _SUDDEN = 3 << JUMP | 1 << SURPRISE
 
 CALM_ROWS = 5  # normal rows in a row that end an incident
 LONGEST = 120  # rows after which a change is the new normal
-PULL_ROWS = 2.3  # for which a forecast is taken to chase an error
+PULL_ROWS = 1.8  # for which a forecast is taken to chase an error
 _SKIPPED_ROWS = 3  # a stream's first forecasts rest on nothing
 
 _INCIDENT = float_fields(

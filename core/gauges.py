@@ -17,9 +17,9 @@ BLOCK = 32  # rows
 LEARNING_BLOCKS = 4
 FADE = 120000.0  # rows in which an old peak loses most of its height
 BLOCKS_PER_PEAK = 14.0  # a young gauge has seen too little to ask that a height recur six times
-SECOND = 0.31  # the second-highest peak's share in the record
-WOBBLE = 0.34  # the share of the blocks' own variation in a margin
-REARM = 0.37  # the share of the record under which a signal has come back
+SECOND = 0.39  # the second-highest peak's share in the record
+WOBBLE = 0.5  # the share of the blocks' own variation in a margin
+REARM = 0.36  # the share of the record under which a signal has come back
 LOWEST = -1e300
 
 GAUGE = np.dtype(

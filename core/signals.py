@@ -34,12 +34,12 @@ from adesn.core.jit import (
 NODES = 48  # of the cycle's profile, which is linear between them
 
 # Memories, in rows.
-BASE_ROWS = 690.0
+BASE_ROWS = 1100.0
 MEAN_ROWS = 54.0
-SHIFT_ROWS = 24.0
-SEASONAL_ROWS = 27.0
-BURST_ROWS = 4.5
-ERRATIC_ROWS = 19.0
+SHIFT_ROWS = 26.0
+SEASONAL_ROWS = 35.0
+BURST_ROWS = 2.7
+ERRATIC_ROWS = 22.0
 QUIET_ROWS = 24.0
 SCALE_ROWS = 500.0
 LEVEL_ROWS = 320.0  # before which a new level may be the first turn of a cycle
@@ -47,31 +47,31 @@ PROFILE_TURNS = 2.6
 
 # By what share of its record a signal must beat it.
 JUMP_MARGIN = 0.4
-LEVEL_MARGIN = 0.052
-MEAN_MARGIN = 0.16
-SHIFT_MARGIN = 0.089
-SEASONAL_MARGIN = 1.0
-SURPRISE_MARGIN = 0.8
-BURST_MARGIN = 0.16
-ERRATIC_MARGIN = 0.37
+LEVEL_MARGIN = 0.038
+MEAN_MARGIN = 0.17
+SHIFT_MARGIN = 0.082
+SEASONAL_MARGIN = 0.65
+SURPRISE_MARGIN = 1.0
+BURST_MARGIN = 0.11
+ERRATIC_MARGIN = 0.41
 QUIET_MARGIN = 0.8
-NOISE_MARGIN = 0.9  # added for a series that is plain noise, whose records are set by chance
-SOFT_NOISE_MARGIN = 0.32  # the same for softened signals, whose tails are short
-LEAST = 0.38  # the smallest margin, in mean errors
-NOISE_LEAST = 1.5  # added for plain noise
-SOFT_LEAST = 0.083
-YOUTH_MARGIN = 4.0  # added, over the number of blocks seen
-SLOW_YOUTH_MARGIN = 2.1  # the same for means, of which a block is a smaller sample
+NOISE_MARGIN = 0.98  # added for a series that is plain noise, whose records are set by chance
+SOFT_NOISE_MARGIN = 0.2  # the same for softened signals, whose tails are short
+LEAST = 0.62  # the smallest margin, in mean errors
+NOISE_LEAST = 0.89  # added for plain noise
+SOFT_LEAST = 0.095
+YOUTH_MARGIN = 3.6  # added, over the number of blocks seen
+SLOW_YOUTH_MARGIN = 1.9  # the same for means, of which a block is a smaller sample
 
 INDEPENDENT = 0.1  # the correlation of neighbouring rows under which a series is noise
 SHORT_TAIL = 0.26  # the errors' tail weight under which they are noise; Gaussian ones have 0.2
-SHORT_TAIL_SHARE = 0.53
+SHORT_TAIL_SHARE = 0.51
 LEAP = 1.15  # see gauges._record
-LEAP_PER_TAIL = 1.1
+LEAP_PER_TAIL = 0.74
 FIRM = 1.8  # see is_firm
-SLOW_LEAP = 2.0  # times as much, for the gauges that a single jump does not need
-REACH = 0.43  # the averages follow a value no further than this many of the largest normal jumps
-SOFTNESS = 4.8
+SLOW_LEAP = 2.4  # times as much, for the gauges that a single jump does not need
+REACH = 0.41  # the averages follow a value no further than this many of the largest normal jumps
+SOFTNESS = 5.2
 
 _OF_LEVELS = (1 << SEASONAL) - (1 << LEVEL)
 _SEQUENCE = float_fields("rows", "last", "mean", "variance", "change")
