@@ -345,9 +345,11 @@ def _close_blocks(signals: Record) -> None:
         margin += (YOUTH_MARGIN if index < MEAN else SLOW_YOUTH_MARGIN) / (gauge.blocks + 1)
         least = SOFT_LEAST if soft else 3.0 if index == SURPRISE else least_change
         sudden = index < LEVEL or index == SURPRISE
-        gauges.close_block(
-            gauge, margin, least, leap * (1 if sudden else SLOW_LEAP), 2 if sudden else 4
-        )
+        # Stillness builds up over several blocks. In a series that always moves, the record must
+        # not keep pace with it.
+        restless = index == QUIET and gauge.usual < 1.2
+        most = LEAP if restless else leap if sudden else leap * SLOW_LEAP
+        gauges.close_block(gauge, margin, least, most, 2 if sudden else 4)
 
 
 @compiled

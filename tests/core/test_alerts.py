@@ -133,9 +133,10 @@ def test_a_steady_trend_is_quiet():
     assert starts(replay(noise(8000) + 0.05 * np.arange(8000), 2000)) == []
 
 
-def test_a_stuck_sensor_alerts():
-    values = noise(2400)
-    values[2100:] = 50
+@pytest.mark.parametrize("seed", range(6))
+def test_a_stuck_sensor_alerts(seed):
+    values = noise(2400, seed)
+    values[2100 + 5 * seed :] = 50
     steps = replay(values, 2000)
     [(first, _)] = incidents(steps)
     assert 100 < first < 250
