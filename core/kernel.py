@@ -35,7 +35,7 @@ from adesn.core.simd import VECTOR_BYTES, dot, prefetch
 
 MAX_FILL = 8  # missing steps that are played out in a gap, however long it is
 WARM_ROWS = 50
-GROUP = 16
+GROUP = 32
 PREFETCHED = 16_384  # bytes
 RECENT_ROWS = 200  # the memory of a stream's recent error
 

@@ -84,7 +84,9 @@ def mix(
     for e in range(EXPERTS):
         move = clip(mixer.forecasts[e] - cell.base, -cell.reach, cell.reach)
         mixer.forecasts[e] = cell.base + move
-        weight = (least / _standing(mixer, e)) ** 20
+        ratio = least / _standing(mixer, e)
+        fifth = ratio * (ratio * ratio) * (ratio * ratio)
+        weight = (fifth * fifth) * (fifth * fifth)  # the 20th power
         change += weight * move
         weights += weight
     mixer.blend = cell.base + change / weights
