@@ -1,6 +1,6 @@
 """A load generator light enough to share a small machine with the server that it measures.
 
-Each connection sends a request that was encoded beforehand, waits for the reply, and sends the next.
+Each connection sends a request encoded beforehand, waits for the reply, and sends the next.
 """
 
 import itertools

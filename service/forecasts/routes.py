@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numpy as np
@@ -42,7 +43,7 @@ def forecast_from_training(
 
 
 def forecast_reply(
-    stream: Stream, seq: int, query: ForecastQuery, future: dict[str, list[float]] | None = None
+    stream: Stream, seq: int, query: ForecastQuery, future: Mapping[str, Any] | None = None
 ) -> Response:
     targets = stream.model.spec.targets
     outside = [name for name in stream.model.spec.input_names if name not in targets]

@@ -1,11 +1,11 @@
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from adesn.core import MAX_HORIZON
 from adesn.service.schemas import RequestBody
-from adesn.service.sessions.schemas import Bands, Number
+from adesn.service.sessions.schemas import Bands, Numbers
 
 
 class ForecastQuery(RequestBody):
@@ -18,7 +18,7 @@ class ForecastQuery(RequestBody):
 class ForecastRequest(ForecastQuery):
     model_config = ConfigDict(json_schema_extra={"examples": [{"horizon": 12, "threshold": 90}]})
 
-    future: dict[str, Annotated[list[Number], Field(fail_fast=True)]] | None = Field(
+    future: dict[str, Numbers] | None = Field(
         None,
         fail_fast=True,
         description="For each input that is not a target, its values from the next row on.",
