@@ -92,7 +92,8 @@ def wait_until_live(server: Server, count: int) -> None:
 
 def train(server: Server, count: int, rows: int, room: int) -> str:
     spec = {"name": "fleet", "selector": labels(0)["__name__"], "min_history": rows}
-    server.api.ok("POST", "/v1/watches", {**spec, "max_series": room})
+    # Nothing is sent while the fleet trains, and its series must not count as silent.
+    server.api.ok("POST", "/v1/watches", {**spec, "max_series": room, "silent_after_seconds": 1e5})
     server.api.trained_model()  # The worker has its kernels once this is done.
     sender, workers = Sender(server, count), psutil.Process(server.process.pid).children(True)
     sender.send(0, rows - 1)
