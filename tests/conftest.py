@@ -28,10 +28,24 @@ def new_database(request, backend):
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory, new_database):
+def shared(tmp_path_factory):
+    """Servers by database. pytest alone would restart them whenever `backend` changes."""
+    with ExitStack() as stack:
+        servers = {}
+
+        def server_on(backend, new_database):
+            if backend not in servers:
+                folder = tmp_path_factory.mktemp("server")
+                servers[backend] = stack.enter_context(Server(folder, new_database()))
+            return servers[backend]
+
+        yield server_on
+
+
+@pytest.fixture(scope="session")
+def server(shared, backend, new_database):
     """A server that tests share, on each database. Use names of your own."""
-    with Server(tmp_path_factory.mktemp("server"), new_database()) as running:
-        yield running
+    return shared(backend, new_database)
 
 
 @pytest.fixture(scope="session")
