@@ -84,6 +84,8 @@ def unpack(data: pa.Buffer, limits: Limits) -> pa.Buffer:
 
 
 def to_utf8(data: pa.Buffer, encoding: str | None, limits: Limits) -> tuple[pa.Buffer, list[str]]:
+    if encoding is None and np.frombuffer(data, np.uint8).max() < 128:
+        return data, []  # Copying a large ASCII file twice would hold the GIL for nothing.
     content = bytes(data)
     text = UnicodeDammit(content, [encoding] if encoding else [], user_encodings=ENCODINGS)
     if text.original_encoding == "utf-8":
