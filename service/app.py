@@ -104,10 +104,8 @@ async def _lifespan(api: FastAPI) -> AsyncIterator[None]:
 
 async def _warm_up(services: Services) -> None:
     await asyncio.to_thread(warm_up)
-    # The libraries' objects last as long as the process, and scanning them again and again took a
-    # third of the time of a large request.
+    # The libraries' objects last as long as the process, so the collector need not scan them.
     gc.freeze()
-    gc.set_threshold(20_000)
     services.warm.set()
     log.info("ready")
     await asyncio.to_thread(background.warm_up)

@@ -1,5 +1,6 @@
 """Times as clients send and read them. Inside, a time is epoch seconds, and NaN means none."""
 
+import functools
 import math
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -57,6 +58,7 @@ def leaps_ahead(time: Any, previous: Any, step: float | None, latest: float) -> 
     return (time > latest) & np.logical_not(time - previous <= CONTINUING_STEPS * (step or 0))
 
 
+@functools.lru_cache(64)  # Sessions that are stepped together mostly share their times.
 def moment(seconds: float | None) -> datetime | None:
     if seconds is None or not EARLIEST <= seconds <= LATEST:
         return None

@@ -1,5 +1,6 @@
 """The commands that run the service. They import it late, so that the others start quickly."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,6 +33,8 @@ def serve(
     ] = None,
 ) -> None:
     """Run the API and a worker for its jobs."""
+    # At Python's default, collections take a quarter of the imports' time and of large requests'.
+    gc.set_threshold(20_000)
     from adesn.service import server
     from adesn.service.settings import load_settings
 

@@ -1,6 +1,7 @@
 """Incidents: unbroken runs of rows that alert."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,34 +9,41 @@ from adesn.core import REASONS, Column
 from adesn.service.sessions.journal import Live, Rows
 from adesn.service.storage.database import Sql
 
+Run = list[list[float]]
 
-def record_incidents(sql: Sql, live: Live, answers: Rows, keep: int) -> None:
-    """Note the alerts among the answers to the rows that follow `live.seq`."""
+
+def alerting_runs(answers: Rows) -> Iterator[tuple[int, Run]]:
+    """Each run of answers that alert, after the number of answers before it."""
     edges = np.flatnonzero(np.diff(answers[:, Column.ALERT], prepend=0, append=0))
     for begin, end in edges.reshape(-1, 2).tolist():
-        run = answers[begin:end]
-        peak = float(np.fmax.reduce(run[:, Column.SCORE], initial=0))
-        first_time, last_time = (_or_none(run[at, Column.TIME]) for at in (0, -1))
-        if begin == 0 and live.alert:
-            sql.run(
-                "UPDATE incidents SET last_seq = ?, last_time = ?,"
-                " peak_score = CASE WHEN peak_score < ? THEN ? ELSE peak_score END"
-                " WHERE session = ? AND last_seq = ?",
-                (live.seq + end, last_time, peak, peak, live.key, live.seq),
-            )
-            continue
-        reason = REASONS[int(run[0, Column.REASON])]
-        sql.run(
-            "INSERT INTO incidents (session, first_seq, last_seq, first_time, last_time,"
-            " peak_score, reason) VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (live.key, live.seq + begin + 1, live.seq + end, first_time, last_time, peak, reason),
-        )
-        sql.run(
-            "DELETE FROM incidents WHERE session = ? AND first_seq <= (SELECT first_seq"
-            " FROM incidents WHERE session = ? ORDER BY first_seq DESC LIMIT 1 OFFSET ?)",
-            (live.key, live.key, keep),
-        )
+        yield begin, answers[begin:end].tolist()
 
 
-def _or_none(time: float) -> float | None:
-    return None if math.isnan(time) else float(time)
+def record_run(sql: Sql, live: Live, after: int, run: Run, keep: int) -> None:
+    """Open or extend an incident, with a run that begins `after` rows past `live.seq`."""
+    before = live.seq + after
+    peak = max(0.0, *(answer[Column.SCORE] for answer in run))  # NaN is never the greater.
+    last_seq, last_time = before + len(run), _time(run[-1])
+    if after == 0 and live.alert:
+        sql.run(
+            "UPDATE incidents SET last_seq = ?, last_time = ?,"
+            " peak_score = CASE WHEN peak_score < ? THEN ? ELSE peak_score END"
+            " WHERE session = ? AND last_seq = ?",
+            (last_seq, last_time, peak, peak, live.key, before),
+        )
+        return
+    reason = REASONS[int(run[0][Column.REASON])]
+    sql.run(
+        "INSERT INTO incidents (session, first_seq, last_seq, first_time, last_time,"
+        " peak_score, reason) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        (live.key, before + 1, last_seq, _time(run[0]), last_time, peak, reason),
+    )
+    sql.run(
+        "DELETE FROM incidents WHERE session = ? AND first_seq <= (SELECT first_seq"
+        " FROM incidents WHERE session = ? ORDER BY first_seq DESC LIMIT 1 OFFSET ?)",
+        (live.key, live.key, keep),
+    )
+
+
+def _time(answer: list[float]) -> float | None:
+    return None if math.isnan(answer[Column.TIME]) else answer[Column.TIME]

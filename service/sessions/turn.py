@@ -12,7 +12,7 @@ from adesn.service.errors import ServiceError
 from adesn.service.limits import Limits
 from adesn.service.sessions import journal
 from adesn.service.sessions.answers import many_answers, one_answer
-from adesn.service.sessions.incidents import record_incidents
+from adesn.service.sessions.incidents import alerting_runs, record_run
 from adesn.service.sessions.journal import Live, Rows
 from adesn.service.sessions.repeats import earlier_answers, match_repeats, refuse_skip
 from adesn.service.sessions.rows import batch_times, batch_values, checked_time, in_order
@@ -110,7 +110,7 @@ class Turn:
         for index, ((live, reply), answer) in enumerate(zip(held, table.tolist(), strict=True)):
             if answer[_ACCEPTED]:
                 if answer[_ALERT]:
-                    record_incidents(self._sql, live, table[index, None], self._limits.incidents)
+                    record_run(self._sql, live, 0, [answer], self._limits.incidents)
                 self._log(live, 1, data[index * size : (index + 1) * size], answer)
             reply.update(one_answer(live.layout.targets, live.seq, answer))
 
@@ -119,7 +119,8 @@ class Turn:
         rows = np.column_stack([times, values, table])[table[:, _ACCEPTED] != 0]
         if len(rows):
             answers = live.layout.answers(rows)
-            record_incidents(self._sql, live, answers, self._limits.incidents)
+            for after, run in alerting_runs(answers):
+                record_run(self._sql, live, after, run, self._limits.incidents)
             self._log(
                 live, len(rows), rows.astype("<f8", copy=False).tobytes(), answers[-1].tolist()
             )
