@@ -70,11 +70,11 @@ class WebSocket(Http):
         return True
 
 
-def drive(connections: Sequence[Http], seconds: float) -> Result:
-    """Keep every connection busy for this long, then close them."""
+def drive(connections: Sequence[Http], seconds: float, warm_up: float = 0) -> Result:
+    """Keep every connection busy for `warm_up` and then `seconds`, and close them."""
     poll, clock = select.poll(), time.perf_counter
     waiting, latencies = {}, []
-    began = clock()
+    began = clock() + warm_up
     for connection in connections:
         connection.socket.settimeout(None)
         poll.register(connection.socket, select.POLLIN)
@@ -92,7 +92,8 @@ def drive(connections: Sequence[Http], seconds: float) -> Result:
                 waiting[number] = connection, sent, reply
                 continue
             now = clock()
-            latencies.append(now - sent)
+            if now > began:
+                latencies.append(now - sent)
             if now - began < seconds:
                 waiting[number] = connection, now, b""
                 connection.socket.sendall(next(connection.requests))

@@ -53,11 +53,6 @@ def cases(server: Server) -> Iterator[tuple[str, int, Case]]:
 
         return run
 
-    def training(rows: int = 10_000, columns: int = 1, units: int = 50):
-        names = tuple(f"c{index}" for index in range(columns))
-        dataset = upload(as_csv(rows, names))
-        return lambda: api.trained_model(dataset, targets=names, units=units)
-
     def batch(rows: int = 1000, columns: int = 1, units: int = 50):
         names = tuple(f"c{index}" for index in range(columns))
         session = api.session(train(api, as_csv(2000, names), targets=names, units=units))
@@ -71,9 +66,6 @@ def cases(server: Server) -> Iterator[tuple[str, int, Case]]:
     yield "The most anomalous; sessions", 10_000, with_sessions(listing + "order=anomaly")
     yield "Forecast; horizon", 1000, forecast
     yield "Backtest; rows", 50_000, backtest
-    yield "Training; rows", 20_000, training
-    yield "Training; columns", 4, lambda columns: training(columns=columns)
-    yield "Training; units a layer", 20, lambda units: training(units=units)
     yield "`steps`; rows", 10_000, batch
     yield "`steps` of 1,000 rows; columns", 4, lambda columns: batch(columns=columns)
     yield "`steps` of 1,000 rows; units a layer", 20, lambda units: batch(units=units)
@@ -90,10 +82,9 @@ def seconds(call: Callable[[], object]) -> float:
 
 def stepping(name: str, *servers: Server) -> None:
     api, ports = servers[0].api, [server.port for server in servers]
-    ids = clone_session(servers[0], api.session(train(api, as_csv(10_080))), 64)
-    drive(step_connections(ports, ids, 32), 0.5)
-    rate = drive(step_connections(ports, ids, 32), 3).rate
-    latency = drive(step_connections(ports, ids[:1], 1), 1).latency(50)
+    ids = clone_session(servers[0], api.session(train(api, as_csv(10_080))), 65)
+    rate = drive(step_connections(ports, ids[:64], 32), 3, warm_up=0.5).rate
+    latency = drive(step_connections(ports, ids[64:], 1), 1).latency(50)
     print(f"| {name} | {rate:,.0f} | {latency * 1e3:.2f} ms |")
 
 

@@ -25,6 +25,7 @@ from benchmarks.workload import as_csv, clone_session, metric, step_bodies, step
 from tests.harness import Server, eventually, free_port
 
 TEN_ETAS = [round(0.001 * n, 3) for n in range(10)]
+WARM_UP = 0.5
 Figures = dict[str, list[float]]
 
 
@@ -45,29 +46,29 @@ def peer_server() -> Iterator[int]:
 
 
 def time_steps(server: Server, peer: int, model: str, seconds: float, figures: Figures) -> None:
-    ids = clone_session(server, server.api.session(model), 1000)
+    # Each measurement has sessions of its own, whose rows carry on from the training data.
+    ids = clone_session(server, server.api.session(model), 1100)
     for name, port in (("peer", peer), ("adesn", server.port)):
-        names = ids[:64] if name == "adesn" else [f"s{index}" for index in range(64)]
-        drive(step_connections([port], names, 32), 0.3)
-        figures[f"{name} rate"].append(drive(step_connections([port], names, 32), seconds).rate)
-        alone = drive(step_connections([port], names[:1], 1), seconds)
+        names = ids[:65] if name == "adesn" else [f"s{index}" for index in range(65)]
+        together = drive(step_connections([port], names[:64], 32), seconds, WARM_UP)
+        figures[f"{name} rate"].append(together.rate)
+        alone = drive(step_connections([port], names[64:], 1), seconds, WARM_UP)
         figures[f"{name} median"].append(alone.latency(50))
         figures[f"{name} p99"].append(alone.latency(99))
 
     port, bodies = server.port, step_bodies(288 * 4)
-    sockets = [WebSocket(port, f"/v1/sessions/{each}/stream", bodies) for each in ids[64:96]]
-    figures["sockets"].append(drive(sockets, seconds).rate)
+    sockets = [WebSocket(port, f"/v1/sessions/{each}/stream", bodies) for each in ids[65:97]]
+    figures["sockets"].append(drive(sockets, seconds, WARM_UP).rate)
 
     batches = [{"values": {"cpu": part.tolist()}} for part in metric(36_000).reshape(-1, 1000)]
-    calls = [(f"/v1/sessions/{ids[100]}/steps", batch) for batch in batches]
-    figures["steps"].append(1000 * drive([Http(port, calls)], seconds).rate)
+    calls = [(f"/v1/sessions/{ids[99]}/steps", batch) for batch in batches]
+    figures["steps"].append(1000 * drive([Http(port, calls)], seconds, WARM_UP).rate)
 
     calls = [
-        ("/v1/steps", {"steps": [{"session": each, **body} for each in ids]})
+        ("/v1/steps", {"steps": [{"session": each, **body} for each in ids[100:]]})
         for body in bodies[:288]
     ]
-    drive([Http(port, calls)], 0.3)
-    figures["many"].append(1000 * drive([Http(port, calls)], seconds).rate)
+    figures["many"].append(1000 * drive([Http(port, calls)], seconds, WARM_UP).rate)
 
 
 def time_steps_while_training(server: Server, model: str, seconds: float, figures: Figures) -> None:
@@ -75,7 +76,7 @@ def time_steps_while_training(server: Server, model: str, seconds: float, figure
     dataset = api.ok("POST", "/v1/datasets", content=as_csv(300_000))["id"]
     job = api.ok("POST", f"/v1/models/{api.model(units=200)}/train", {"dataset": dataset})
     eventually(lambda: api.ok("GET", f"/v1/jobs/{job['id']}")["state"] == "running")
-    result = drive(step_connections([server.port], [api.session(model)], 1), seconds)
+    result = drive(step_connections([server.port], [api.session(model)], 1), seconds, WARM_UP)
     if api.ok("POST", f"/v1/jobs/{job['id']}/cancel")["state"] != "cancelled":
         raise RuntimeError("The job ended before the measurement did.")
     figures["training p99"].append(result.latency(99))

@@ -51,7 +51,9 @@ def test_a_file_at_the_limits_is_read_and_one_past_any_is_refused(read, form):
 
 
 @pytest.mark.parametrize(
-    "content", [gzip.compress(CSV.encode()), FILES["parquet"], FILES["xlsx"]], ids=["text", "parquet", "xlsx"]
+    "content",
+    [gzip.compress(CSV.encode()), FILES["parquet"], FILES["xlsx"]],
+    ids=["text", "parquet", "xlsx"],
 )
 def test_expansion_is_limited(read, content):
     with pytest.raises(TooLarge, match="expands"):
