@@ -1,12 +1,14 @@
 """Time reading a CSV into a table, beside the libraries' bare reads of the same file.
 
-    uv run python -m benchmarks.ingest [--megabytes 100] [--data ../shared/data]
+    uv run python -m benchmarks.ingest [--megabytes 100] [--data DATA]
 
 Every reader gets one thread. "Stall" is the longest that another Python thread, such as the one
-that serves steps, had to wait during the read.
+that serves steps, had to wait during the read. "Upload" is the whole request to a server:
+receiving the file, reading it, and storing it as Parquet, synced to disk.
 """
 
 import argparse
+import io
 import tempfile
 import threading
 import time
@@ -24,6 +26,7 @@ import pyarrow.csv as arrow_csv
 from adesn.service.datasets.reading import ReadOptions, read_table
 from adesn.service.errors import ServiceError
 from adesn.service.limits import Limits
+from tests.harness import Server
 
 BYTES_PER_ROW = 59
 
@@ -53,6 +56,10 @@ def write_files(folder: Path, rows: int) -> Iterator[tuple[str, Path, dict[str, 
 
 def ours(path: Path) -> object:
     return read_table(path, ReadOptions(), Limits())
+
+
+def upload(server: Server, content: bytes) -> object:
+    return server.api.ok("POST", "/v1/datasets", content=io.BytesIO(content))
 
 
 def with_arrow(path: Path, hints: dict[str, str]) -> object:
@@ -89,18 +96,24 @@ def longest_stall(read: Callable[[], object]) -> float:
 
 
 def compare(megabytes: float) -> None:
-    print("| file | rows | MB | ADESN ms | Arrow ms | DuckDB ms | ÷ Arrow | ÷ DuckDB | stall ms |")
-    print("| --- |" + " ---: |" * 8)
-    with tempfile.TemporaryDirectory() as folder:
+    print(
+        "| file | rows | MB | ADESN ms | Arrow ms | DuckDB ms | ÷ Arrow | ÷ DuckDB | stall ms |",
+        end="",
+    )
+    print(" upload ms |\n| --- |" + " ---: |" * 9)
+    with tempfile.TemporaryDirectory() as folder, Server(Path(folder)) as server:
+        server.api.trained_model()  # Waits until the worker has started and is idle.
         for rows in 10_000, int(megabytes * 1e6 / BYTES_PER_ROW):
             for name, path, hints in write_files(Path(folder), rows):
                 peers = [partial(peer, path, hints) for peer in (with_arrow, with_duckdb)]
-                reads = [partial(ours, path), *peers]
-                own, arrow, duck = np.min([list(map(seconds, reads)) for _ in range(4)], axis=0)
+                reads = [partial(ours, path), *peers, partial(upload, server, path.read_bytes())]
+                rounds = [list(map(seconds, reads)) for _ in range(4)]
+                own, arrow, duck, whole = np.min(rounds, axis=0)
                 print(
                     f"| {name} | {rows:,} | {path.stat().st_size / 1e6:.1f} | {own * 1e3:.0f} "
                     f"| {arrow * 1e3:.0f} | {duck * 1e3:.0f} | {own / arrow:.2f} "
-                    f"| {own / duck:.2f} | {longest_stall(reads[0]) * 1e3:.0f} |"
+                    f"| {own / duck:.2f} | {longest_stall(reads[0]) * 1e3:.0f} "
+                    f"| {whole * 1e3:.0f} |"
                 )
 
 
