@@ -16,7 +16,7 @@ from adesn.core.layout import LARGEST
 from adesn.core.model import Model
 from adesn.core.options import StreamOptions
 from adesn.core.series import Series, prepare
-from adesn.core.steps import Steps
+from adesn.core.steps import Steps, true_runs
 
 MAX_INCIDENTS = 1000
 _CHUNK = 16_384
@@ -150,7 +150,7 @@ def _report(
     fresh = ready & ~trained
     enough = all((fresh & ~np.isnan(r.actual)).sum() >= _ENOUGH_ROWS for r in replays.values())
     targets, unseen = results(ready), results(fresh) if trained.any() and enough else None
-    runs = np.flatnonzero(np.diff(after.alert, prepend=False, append=False)).reshape(-1, 2)
+    runs = true_runs(after.alert)
     judged = [
         _judge(name, result, name in model.spec.input_names)
         for name, result in (unseen or targets).items()

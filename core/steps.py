@@ -122,5 +122,10 @@ class Step:
         return self.row[8::3]
 
 
+def true_runs(flags: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """[runs, 2]: where each unbroken run of true flags begins, and one past its end."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+
+
 def _or_none(number: float) -> float | None:
     return None if math.isnan(number) else number

@@ -53,6 +53,13 @@ class Paging(RequestBody):
         count = query.with_only_columns(sa.func.count(), maintain_column_froms=True).order_by(None)
         total = connection.execute(count).scalar_one()
         rows = connection.execute(query.offset(self.offset).limit(self.limit)).mappings()
-        end = self.offset + self.limit
-        items = [build(row) for row in rows]
+        return self.page_of([build(row) for row in rows], total)
+
+    @property
+    def window(self) -> slice:
+        return slice(self.offset, self.offset + self.limit)
+
+    def page_of(self, items: list[Item], total: int) -> Page[Item]:
+        """The page that holds the `window` of `total` items."""
+        end = self.window.stop
         return Page(items=items, total=total, next_offset=end if end < total else None)

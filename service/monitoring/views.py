@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from adesn.core import REASONS
+from adesn.core.steps import true_runs
 from adesn.service.clock import moment, moments
 from adesn.service.errors import NotFound, quoted
 from adesn.service.monitoring.alignment import Records
@@ -102,11 +103,8 @@ def page_series(fleet: Fleet, query: SeriesQuery) -> Page[WatchedSeries]:
         live = found[slots] == LIVE
         scores = np.where(live, np.nan_to_num(fleet.series["score"][slots], nan=-1), -2)
         slots = slots[np.lexsort((-scores, ~(fleet.series["alert"][slots] & live)))]
-    end = query.offset + query.limit
-    items = [
-        _describe(fleet, slot, found[slot], now) for slot in slots[query.offset : end].tolist()
-    ]
-    return Page(items=items, total=len(slots), next_offset=end if end < len(slots) else None)
+    items = [_describe(fleet, slot, found[slot], now) for slot in slots[query.window].tolist()]
+    return query.page_of(items, len(slots))
 
 
 def describe_series(fleet: Fleet, slot: int) -> WatchedSeries:
@@ -182,7 +180,7 @@ def chart(rows: Records, step: float) -> dict[str, Any]:
 
 def incidents(rows: Records, step: float, silent: bool) -> list[SeriesIncident]:
     """Each run of alerting rows, newest first."""
-    edges = np.flatnonzero(np.diff(rows["alert"], prepend=False, append=False)).reshape(-1, 2)
+    edges = true_runs(rows["alert"])
     return [
         SeriesIncident(
             first_time=rows["index"][start] * step,
@@ -196,6 +194,4 @@ def incidents(rows: Records, step: float, silent: bool) -> list[SeriesIncident]:
 
 
 def page(items: list[Item], paging: Paging) -> Page[Item]:
-    end = paging.offset + paging.limit
-    following = end if end < len(items) else None
-    return Page(items=items[paging.offset : end], total=len(items), next_offset=following)
+    return paging.page_of(items[paging.window], len(items))

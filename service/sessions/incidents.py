@@ -1,11 +1,9 @@
 """Incidents: unbroken runs of rows that alert."""
 
-import math
 from collections.abc import Iterator
 
-import numpy as np
-
-from adesn.core import REASONS, Column
+from adesn.core import Column, Step
+from adesn.core.steps import true_runs
 from adesn.service.sessions.journal import Live, Rows
 from adesn.service.storage.database import Sql
 
@@ -14,8 +12,7 @@ Run = list[list[float]]
 
 def alerting_runs(answers: Rows) -> Iterator[tuple[int, Run]]:
     """Each run of answers that alert, after the number of answers before it."""
-    edges = np.flatnonzero(np.diff(answers[:, Column.ALERT], prepend=0, append=0))
-    for begin, end in edges.reshape(-1, 2).tolist():
+    for begin, end in true_runs(answers[:, Column.ALERT] != 0).tolist():
         yield begin, answers[begin:end].tolist()
 
 
@@ -23,7 +20,7 @@ def record_run(sql: Sql, live: Live, after: int, run: Run, keep: int) -> None:
     """Open or extend an incident, with a run that begins `after` rows past `live.seq`."""
     before = live.seq + after
     peak = max(0.0, *(answer[Column.SCORE] for answer in run))  # NaN is never the greater.
-    last_seq, last_time = before + len(run), _time(run[-1])
+    last_seq, last_time = before + len(run), Step(run[-1]).time
     if after == 0 and live.alert:
         sql.run(
             "UPDATE incidents SET last_seq = ?, last_time = ?,"
@@ -32,18 +29,14 @@ def record_run(sql: Sql, live: Live, after: int, run: Run, keep: int) -> None:
             (last_seq, last_time, peak, peak, live.key, before),
         )
         return
-    reason = REASONS[int(run[0][Column.REASON])]
+    first = Step(run[0])
     sql.run(
         "INSERT INTO incidents (session, first_seq, last_seq, first_time, last_time,"
         " peak_score, reason) VALUES (?, ?, ?, ?, ?, ?, ?)",
-        (live.key, before + 1, last_seq, _time(run[0]), last_time, peak, reason),
+        (live.key, before + 1, last_seq, first.time, last_time, peak, first.reason),
     )
     sql.run(
         "DELETE FROM incidents WHERE session = ? AND first_seq <= (SELECT first_seq"
         " FROM incidents WHERE session = ? ORDER BY first_seq DESC LIMIT 1 OFFSET ?)",
         (live.key, live.key, keep),
     )
-
-
-def _time(answer: list[float]) -> float | None:
-    return None if math.isnan(answer[Column.TIME]) else answer[Column.TIME]
