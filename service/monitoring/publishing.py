@@ -28,8 +28,6 @@ from adesn.service.storage.database import Sql
 
 # Half of a scrape's usual timeout. While a large fleet loads, the rest of /metrics still answers.
 PATIENCE_SECONDS = 5
-# Enough of a session's log to find its last two accepted rows among repeats.
-RECENT_ROWS = 8
 
 
 class _Families(Collector):
@@ -92,10 +90,10 @@ def read_sessions(services: Services) -> Readings:
             file = ModelFile(record.file, record.sha256)
             try:
                 layout = layouts.get(file) or journal.Layout(services.models.load(file))
+                layouts[file] = layout
+                rows = journal.between(sql, record.key, layout, record.seq - 1, record.seq)
             except Damaged:
                 continue
-            layouts[file] = layout
-            rows = journal.between(sql, record.key, layout, record.seq - RECENT_ROWS, record.seq)
             age = round(now - (record.stepped_at or record.created_at), 3)
             for target, latest in zip(layout.targets, _latest(layout, rows), strict=True):
                 own = {name: value for name, value in record.export.items() if value}
@@ -108,8 +106,7 @@ def read_sessions(services: Services) -> Readings:
 
 def _latest(layout: journal.Layout, rows: journal.Rows) -> Iterator[list[float]]:
     """For each target: its value, the forecast and band made for that, the score and the alert."""
-    accepted = [row for row in rows.tolist() if row[layout.answer_at + Column.ACCEPTED]]
-    before, last = ([[np.nan] * layout.width] * 2 + accepted)[-2:]
+    before, last = ([[np.nan] * layout.width] * 2 + rows.tolist())[-2:]
     verdict = [last[layout.answer_at + column] for column in (Column.SCORE, Column.ALERT)]
     for place, target in enumerate(layout.targets):
         band = layout.answer_at + Column.PREDICTION + 3 * place
