@@ -2,9 +2,9 @@
 
 from adesn.core.alerts import REASONS
 from adesn.core.backtest import Backtest, BacktestReport, backtest
-from adesn.core.errors import AdesnError, DataError, FormatError
 from adesn.core.horizon import MAX_HORIZON, Crossing, Forecast
 from adesn.core.model import Model
+from adesn.core.numeric.errors import AdesnError, DataError, FormatError
 from adesn.core.options import StreamOptions
 from adesn.core.report import Report
 from adesn.core.series import Series

@@ -10,16 +10,8 @@ import numpy as np
 
 from adesn.core import signals
 from adesn.core.gauges import COUNT, JUMP, QUIET, SEASONAL, SURPRISE
-from adesn.core.jit import (
-    Floats,
-    Record,
-    address_of,
-    clip,
-    compiled,
-    float_fields,
-    inlined,
-    record,
-)
+from adesn.core.numeric.jit import clip, compiled, inlined
+from adesn.core.numeric.memory import Floats, Record, address_of, float_fields, record
 from adesn.core.signals import SIGNALS, gauge_of
 
 # The codes are stored: add to the end only.

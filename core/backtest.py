@@ -10,10 +10,10 @@ from pydantic import BaseModel, Field
 
 from adesn.core.alerts import REASONS
 from adesn.core.clock import DAY, to_local, zone_table
-from adesn.core.errors import AdesnError, DataError
-from adesn.core.jit import Floats
 from adesn.core.layout import LARGEST
 from adesn.core.model import Model
+from adesn.core.numeric.errors import AdesnError, DataError
+from adesn.core.numeric.memory import Floats
 from adesn.core.options import StreamOptions
 from adesn.core.series import Series, prepare
 from adesn.core.steps import Steps, true_runs

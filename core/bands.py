@@ -10,16 +10,8 @@ import math
 
 import numpy as np
 
-from adesn.core.jit import (
-    Floats,
-    Record,
-    address_of,
-    clip,
-    compiled,
-    float_fields,
-    inlined,
-    record,
-)
+from adesn.core.numeric.jit import clip, compiled, inlined
+from adesn.core.numeric.memory import Floats, Record, address_of, float_fields, record
 
 BINS = 40
 _BINS_PER_E = 6.0  # an error of z scales falls in bin 6 ln(1 + z)

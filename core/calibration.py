@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from adesn.core.alerts import JUMPS
 from adesn.core.bands import usual_error
-from adesn.core.errors import FormatError
-from adesn.core.jit import Floats
 from adesn.core.layout import LARGEST
+from adesn.core.numeric.errors import FormatError
+from adesn.core.numeric.memory import Floats
 from adesn.core.paths import candidates, path_count
 from adesn.core.series import Rows
 

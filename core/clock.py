@@ -11,7 +11,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from adesn.core.jit import Floats, Record, compiled, doubles, float_fields, inlined
+from adesn.core.numeric.jit import compiled, inlined
+from adesn.core.numeric.memory import Floats, Record, doubles, float_fields
 
 DAY = 86400.0
 MONTH = 365.2425 * DAY / 12

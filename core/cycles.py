@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from adesn.core.clock import DAY
-from adesn.core.jit import Floats
 from adesn.core.layout import LARGEST
+from adesn.core.numeric.memory import Floats
 from adesn.core.signals import NODES
 
 _ROWS = 8192

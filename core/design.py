@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from adesn.core.jit import Floats
 from adesn.core.kernel import MAX_FILL, WARM_ROWS, encode_rows
 from adesn.core.layout import CONSTANT, LAGS, LEVEL, SEASON_FEATURES, SEASONAL, SMOOTHERS, Shape
 from adesn.core.network import Network, address
+from adesn.core.numeric.memory import Floats
 from adesn.core.reservoir import harvest
 from adesn.core.series import Rows
 

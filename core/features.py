@@ -7,17 +7,6 @@ import math
 
 import numpy as np
 
-from adesn.core.jit import (
-    Pointer,
-    Record,
-    address_of,
-    clip,
-    compiled,
-    doubles,
-    inlined,
-    record,
-    singles,
-)
 from adesn.core.layout import (
     CELL,
     CONSTANT,
@@ -34,7 +23,9 @@ from adesn.core.layout import (
     SMOOTHERS,
     TRACK,
 )
-from adesn.core.simd import VECTOR_BYTES, clamp, load, store, zeros
+from adesn.core.numeric.jit import clip, compiled, inlined
+from adesn.core.numeric.memory import Pointer, Record, address_of, doubles, record, singles
+from adesn.core.numeric.simd import VECTOR_BYTES, clamp, load, store, zeros
 from adesn.core.simulator import simulate
 
 WILD = 30.0  # a change of this many spreads is believed only when the next value confirms it

@@ -6,7 +6,8 @@ them derives a *record* and, above that, the *room* that the signal may use with
 
 import numpy as np
 
-from adesn.core.jit import Pointer, Record, address_of, clip, compiled, doubles, inlined
+from adesn.core.numeric.jit import clip, compiled, inlined
+from adesn.core.numeric.memory import Pointer, Record, address_of, doubles
 
 # A signed signal has two gauges, and the second reads its negative.
 JUMP, LEVEL, MEAN, SHIFT, SEASONAL = range(0, 10, 2)

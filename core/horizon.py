@@ -12,9 +12,9 @@ from pydantic import BaseModel, Field
 from adesn.core.alerts import incident_rows
 from adesn.core.bands import usual_error
 from adesn.core.calibration import TAILS, Calibration, calibrate, calibration_of, check_calibration
-from adesn.core.errors import AdesnError, DataError
-from adesn.core.jit import Floats
 from adesn.core.layout import LARGEST
+from adesn.core.numeric.errors import AdesnError, DataError
+from adesn.core.numeric.memory import Floats
 from adesn.core.paths import BASE_PATH, MEAN_PATH, USUAL_PATH, Paths, candidates
 from adesn.core.series import as_floats
 from adesn.core.spec import Spec

@@ -12,26 +12,23 @@ from numpy.typing import NDArray
 from adesn.core import alerts, bands
 from adesn.core.clock import CLOCK, MAX_TIME, offset_at, position, shift
 from adesn.core.features import encode, phase_of
-from adesn.core.jit import (
+from adesn.core.layout import CELL, FEATURES, HEAD, LARGEST, MIXER, OUTLOOK, SCALING, SEASON, SLOT
+from adesn.core.mixer import mix
+from adesn.core.numeric.jit import clip, compiled, entry, inlined
+from adesn.core.numeric.memory import (
     Floats,
     Pointer,
     Record,
     address_of,
-    clip,
-    compiled,
     doubles,
-    entry,
     floats,
-    inlined,
     record,
     singles,
 )
-from adesn.core.layout import CELL, FEATURES, HEAD, LARGEST, MIXER, OUTLOOK, SCALING, SEASON, SLOT
-from adesn.core.mixer import mix
+from adesn.core.numeric.simd import VECTOR_BYTES, dot, prefetch
 from adesn.core.observation import OBSERVATION
 from adesn.core.options import OPTIONS
 from adesn.core.reservoir import excite, plan_of
-from adesn.core.simd import VECTOR_BYTES, dot, prefetch
 
 MAX_FILL = 8  # missing steps that are played out in a gap, however long it is
 WARM_ROWS = 50

@@ -12,10 +12,10 @@ import numpy as np
 
 from adesn.core import alerts, bands
 from adesn.core.clock import CLOCK
-from adesn.core.jit import float_fields
+from adesn.core.numeric.memory import float_fields
+from adesn.core.numeric.simd import VECTOR_BYTES
 from adesn.core.observation import OBSERVATION
 from adesn.core.options import OPTIONS
-from adesn.core.simd import VECTOR_BYTES
 
 MAX_LAGS = 32
 MAX_SEASONS = 3

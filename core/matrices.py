@@ -8,8 +8,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from adesn.core.jit import Floats
 from adesn.core.layout import DRIVES, Shape
+from adesn.core.numeric.memory import Floats
 
 RADIUS = 0.6
 BIAS = 0.1

@@ -6,9 +6,10 @@ need no training take over within a few rows.
 
 import math
 
-from adesn.core.jit import Pointer, Record, address_of, clip, inlined, singles
 from adesn.core.layout import EXPERTS, FEATURES, GUESSES
-from adesn.core.simd import clamp, dot, load, multiply_add, store
+from adesn.core.numeric.jit import clip, inlined
+from adesn.core.numeric.memory import Pointer, Record, address_of, singles
+from adesn.core.numeric.simd import clamp, dot, load, multiply_add, store
 
 LOSS_RATE = 0.025
 REGRET_RATE = 0.002

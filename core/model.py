@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from adesn.core import alerts, bands, horizon, storage
-from adesn.core.errors import AdesnError, FormatError
-from adesn.core.jit import Floats
 from adesn.core.network import Network
+from adesn.core.numeric.errors import AdesnError, FormatError
+from adesn.core.numeric.memory import Floats
 from adesn.core.options import StreamOptions, pack_options
 from adesn.core.report import Report
 from adesn.core.series import as_floats

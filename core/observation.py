@@ -1,6 +1,6 @@
 """What the band and the alert are told about one target at one step."""
 
-from adesn.core.jit import float_fields
+from adesn.core.numeric.memory import float_fields
 
 OBSERVATION = float_fields(
     "actual",  # the value that arrived, within ±1e100; NaN if it is missing

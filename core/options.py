@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from adesn.core.jit import float_fields
+from adesn.core.numeric.memory import float_fields
 
 # The options as kernels see them. direction is 1 for up, -1 for down and 0 for both, and a bound
 # that is not set is infinite.

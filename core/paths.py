@@ -11,8 +11,8 @@ import numpy as np
 
 from adesn.core.alerts import signals_of
 from adesn.core.clock import to_local, zone_table
-from adesn.core.jit import Floats, Record
 from adesn.core.layout import Shape
+from adesn.core.numeric.memory import Floats, Record
 from adesn.core.signals import NODES
 
 if TYPE_CHECKING:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from adesn.core.jit import Floats
 from adesn.core.layout import LARGEST
+from adesn.core.numeric.memory import Floats
 
 _SHORTEST = 3
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adesn.core.design import Block, designs, feature_mask
-from adesn.core.jit import Floats
 from adesn.core.layout import LEVEL
 from adesn.core.network import Network
+from adesn.core.numeric.memory import Floats
 from adesn.core.recipe import Recipe
 from adesn.core.solvers import PseudoInverse, Ridge
 

@@ -10,22 +10,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from adesn.core.jit import (
+from adesn.core.layout import LAYER, PLAN, SLOT
+from adesn.core.numeric.jit import compiled, entry, inlined
+from adesn.core.numeric.memory import (
     Floats,
     Pointer,
     Record,
     address_of,
-    compiled,
     doubles,
-    entry,
-    inlined,
     like,
     record,
     singles,
     step_by,
 )
-from adesn.core.layout import LAYER, PLAN, SLOT
-from adesn.core.simd import add, lanes, load, multiply, multiply_add, store, tanh, zeros
+from adesn.core.numeric.simd import add, lanes, load, multiply, multiply_add, store, tanh, zeros
 
 ADAPTATION_INTERVAL = 5
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adesn.core.design import Block, encode_blocks, raw, sample_blocks
-from adesn.core.jit import Floats
 from adesn.core.network import Network, address
+from adesn.core.numeric.memory import Floats
 from adesn.core.readout import Fit, Readout
 from adesn.core.recipe import Recipe
 from adesn.core.report import Candidate

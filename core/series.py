@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from adesn.core.clock import MAX_TIME, from_wall_clock, usual_gap, zone_table
-from adesn.core.errors import DataError
-from adesn.core.jit import Floats
+from adesn.core.numeric.errors import DataError
+from adesn.core.numeric.memory import Floats
 from adesn.core.spec import Spec
 
 

@@ -20,16 +20,8 @@ from adesn.core.gauges import (
     SHIFT,
     SURPRISE,
 )
-from adesn.core.jit import (
-    Record,
-    address_of,
-    clip,
-    compiled,
-    doubles,
-    float_fields,
-    inlined,
-    record,
-)
+from adesn.core.numeric.jit import clip, compiled, inlined
+from adesn.core.numeric.memory import Record, address_of, doubles, float_fields, record
 
 NODES = 48  # of the cycle's profile, which is linear between them
 

@@ -13,21 +13,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from adesn.core.jit import (
-    Floats,
-    Pointer,
-    Record,
-    address_of,
-    clip,
-    compiled,
-    doubles,
-    entry,
-    inlined,
-    record,
-    singles,
-)
 from adesn.core.layout import CONSTANT, ECHOES, FEATURES, LAGS, LEVEL, SCALING
-from adesn.core.simd import VECTOR_BYTES, dot
+from adesn.core.numeric.jit import clip, compiled, entry, inlined
+from adesn.core.numeric.memory import Floats, Pointer, Record, address_of, doubles, record, singles
+from adesn.core.numeric.simd import VECTOR_BYTES, dot
 
 # Echoes, lags of each input, and whether the products are used.
 _STRUCTURES = ((2, 2, True), (2, 7, False), (4, 7, False), (4, 7, True), (2, 32, True))

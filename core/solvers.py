@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack, lstsq
 
-from adesn.core.jit import Floats
+from adesn.core.numeric.memory import Floats
 
 
 class PseudoInverse:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adesn.core.alerts import REASONS
-from adesn.core.jit import Floats
+from adesn.core.numeric.memory import Floats
 
 
 class Column(IntEnum):

@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 
 from adesn.core.alerts import REASONS
 from adesn.core.clock import MAX_TIME, MONTH
-from adesn.core.errors import FormatError
 from adesn.core.layout import LARGEST, MAX_LAGS, MAX_PHASES, MAX_SEASONS, Shape, layout_of
 from adesn.core.matrices import Matrices, intern, row_count
 from adesn.core.network import Buffer, Network
+from adesn.core.numeric.errors import FormatError
 from adesn.core.options import unpack_options
 from adesn.core.spec import Spec
 

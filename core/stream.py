@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from adesn.core import horizon as horizons
 from adesn.core.clock import MAX_TIME
-from adesn.core.errors import DataError
-from adesn.core.jit import Floats
 from adesn.core.kernel import WARM_ROWS, advance_rows, redraw
 from adesn.core.network import Buffer, address, copy_of
+from adesn.core.numeric.errors import DataError
+from adesn.core.numeric.memory import Floats
 from adesn.core.options import StreamOptions, pack_options, unpack_options
 from adesn.core.series import as_floats
 from adesn.core.steps import Step, Steps

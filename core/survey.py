@@ -6,10 +6,10 @@ import numpy as np
 
 from adesn.core.clock import DAY, infer_clock, zone_table
 from adesn.core.features import WILD
-from adesn.core.jit import Floats
 from adesn.core.layout import LARGEST, MAX_PHASES, MAX_SEASONS, layout_of
 from adesn.core.matrices import draw
 from adesn.core.network import Network
+from adesn.core.numeric.memory import Floats
 from adesn.core.periods import find_periods
 from adesn.core.recipe import Recipe, recipe_for
 from adesn.core.series import Rows

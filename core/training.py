@@ -7,12 +7,12 @@ import numpy as np
 from adesn.core import alerts, horizon
 from adesn.core.clock import to_local, zone_table
 from adesn.core.cycles import choose_cycle
-from adesn.core.errors import DataError
-from adesn.core.jit import Floats
 from adesn.core.kernel import WARM_ROWS
 from adesn.core.layout import LARGEST
 from adesn.core.model import Model
 from adesn.core.network import Network
+from adesn.core.numeric.errors import DataError
+from adesn.core.numeric.memory import Floats
 from adesn.core.recipe import recipe_for
 from adesn.core.report import Errors, Report
 from adesn.core.series import Rows, Series, prepare

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from adesn.service.monitoring.compiled import compiled
+from adesn.core.numeric.jit import compiled, entry
 from adesn.service.monitoring.samples import STALE_BITS, Discard, Kind
 
 Records = NDArray[Any]
@@ -47,7 +47,7 @@ def align(
     return rows[: _align(series, samples, stale, step, now, rows, discarded)], discarded
 
 
-@compiled
+@entry
 def _align(
     series: Records,
     samples: Records,

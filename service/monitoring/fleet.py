@@ -14,9 +14,9 @@ import orjson
 from numpy.typing import NDArray
 
 from adesn.core import Column, Model, Stream, advance
+from adesn.core.numeric.jit import entry
 from adesn.service.monitoring import alignment, history
 from adesn.service.monitoring.alignment import Records
-from adesn.service.monitoring.compiled import compiled
 from adesn.service.monitoring.labels import Labels
 from adesn.service.monitoring.spec import WatchSpec
 
@@ -212,7 +212,7 @@ def _runs(slots: NDArray[Any]) -> list[tuple[int, int, int]]:
     return list(zip(chunks[starts].tolist(), starts.tolist(), ends, strict=True))
 
 
-@compiled
+@entry
 def _record(series: Records, rows: Records, answers: NDArray[np.float64], past: Records) -> None:
     """Note each row in its series and in `past`. `answers` has a row for each live one."""
     answered = 0

@@ -16,8 +16,8 @@ import cramjam
 import numpy as np
 from numpy.typing import NDArray
 
+from adesn.core.numeric.jit import compiled, entry
 from adesn.service.errors import Malformed, TooLarge, Unsupported
-from adesn.service.monitoring.compiled import compiled
 from adesn.service.monitoring.labels import NAME, Labels, normalise
 from adesn.service.monitoring.samples import Batch, Discard, Kind
 
@@ -159,7 +159,7 @@ def _sample(data: Bytes, at: int, end: int) -> tuple[int, int]:
     return time, bits
 
 
-@compiled
+@entry
 def _scan_into(data: Bytes, spans: Integers, samples: Integers) -> tuple[int, int, int]:
     """Fill in each series' span of labels and each sample's owner, time and bits; count them."""
     series = count = histograms = following = 0
@@ -188,7 +188,7 @@ def _scan_into(data: Bytes, spans: Integers, samples: Integers) -> tuple[int, in
     return series, count, histograms
 
 
-@compiled
+@entry
 def _scan_labels(data: Bytes) -> Integers:
     """Where each label's name and value start and stop."""
     spans = np.zeros((len(data) // 2, 4), np.int64)

@@ -1,58 +1,21 @@
-"""How kernels are compiled and cached, and how they reach memory.
+"""How kernels reach memory.
 
 A kernel is given the address of a buffer and lays records and arrays over it. Nothing here checks
-a bound: `layout` computes every offset, from sizes that were validated first.
+a bound: `state.layout` computes every offset, from sizes that were validated first.
 """
 
-import hashlib
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias
 
-import numba
 import numpy as np
 from numba import types
-from numba.extending import intrinsic as numba_intrinsic
 from numpy.typing import NDArray
+
+from adesn.core.numeric.jit import intrinsic
 
 Floats: TypeAlias = NDArray[np.float64]
 Record: TypeAlias = Any  # one element of a structured dtype, with its fields as attributes
 Pointer: TypeAlias = Any
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-
-
-def _digest_sources() -> str:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    kernels = b"".join(source for source in sources if b"core.jit import" in source)
-    return hashlib.sha256(kernels).hexdigest()[:12]
-
-
-_DIGEST = _digest_sources()
-
-
-def entry(function: Function) -> Function:
-    """Compile a kernel that Python calls, and cache it on disk."""
-    # Numba names a cache file after the function and watches that function's file alone. With the
-    # digest in the name, a change to any callee is noticed too.
-    function.__qualname__ += f"_{_DIGEST}"
-    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-
-
-def compiled(function: Function) -> Function:
-    """Compile a part of a kernel. It cannot allocate, and pays for no reference counting."""
-    return cast(Function, numba.njit(_nrt=False, **_OPTIONS)(function))
-
-
-def inlined(function: Function) -> Function:
-    """Like `compiled`, for a small function that is merged into its callers."""
-    return cast(Function, numba.njit(_nrt=False, forceinline=True, **_OPTIONS)(function))
-
-
-def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
-    """Define an operation by the LLVM instructions that it stands for."""
-    return cast(Callable[..., Any], numba_intrinsic(definition))
 
 
 def float_fields(*names: str) -> np.dtype[np.void]:
@@ -140,10 +103,3 @@ def floats(typing: Any, address: Any, count: Any) -> Any:
         return array._getvalue()
 
     return result(types.int64, types.int64), generate
-
-
-@inlined
-def clip(value: float, low: float, high: float) -> float:
-    """The nearest number within the bounds; `low` for NaN."""
-    value = value if value > low else low
-    return value if value < high else high

@@ -12,7 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from adesn.core.jit import Pointer, inlined, intrinsic
+from adesn.core.numeric.jit import inlined, intrinsic
+from adesn.core.numeric.memory import Pointer
 
 VECTOR_BYTES = 256
 

@@ -1,0 +1,1 @@
+"""Compilation, raw memory, SIMD and errors. Nothing here knows about forecasting."""
