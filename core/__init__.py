@@ -1,17 +1,17 @@
 """Adaptive Deep Echo State Networks: arrays in, forecasts, bands and alerts out."""
 
-from adesn.core.alerts import REASONS
 from adesn.core.backtest import Backtest, BacktestReport, backtest
-from adesn.core.horizon import MAX_HORIZON, Crossing, Forecast
+from adesn.core.engine.replies import Column, Step, Steps
+from adesn.core.horizon.forecast import MAX_HORIZON, Crossing, Forecast
 from adesn.core.model import Model
 from adesn.core.numeric.errors import AdesnError, DataError, FormatError
-from adesn.core.options import StreamOptions
-from adesn.core.report import Report
-from adesn.core.series import Series
-from adesn.core.spec import MAX_CANDIDATES, MAX_COLUMNS, MAX_LAYERS, MAX_NEURONS, Spec
-from adesn.core.steps import Column, Step, Steps
+from adesn.core.state.options import StreamOptions
+from adesn.core.state.reasons import REASONS
+from adesn.core.state.report import Report
+from adesn.core.state.series import Series
+from adesn.core.state.spec import MAX_CANDIDATES, MAX_COLUMNS, MAX_LAYERS, MAX_NEURONS, Spec
 from adesn.core.stream import Stream, advance
-from adesn.core.training import MIN_ROWS, fit, fit_each, warm_up
+from adesn.core.training.fitting import MIN_ROWS, fit, fit_each, warm_up
 
 __all__ = [
     "MAX_CANDIDATES",

@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from adesn.core.alerts import REASONS
-from adesn.core.clock import DAY, to_local, zone_table
-from adesn.core.layout import LARGEST
+from adesn.core.engine.replies import Steps, true_runs
 from adesn.core.model import Model
 from adesn.core.numeric.errors import AdesnError, DataError
 from adesn.core.numeric.memory import Floats
-from adesn.core.options import StreamOptions
-from adesn.core.series import Series, prepare
-from adesn.core.steps import Steps, true_runs
+from adesn.core.state.clock import DAY, to_local, zone_table
+from adesn.core.state.options import StreamOptions
+from adesn.core.state.reasons import REASONS
+from adesn.core.state.records import LARGEST
+from adesn.core.state.series import Series, prepare
 
 MAX_INCIDENTS = 1000
 _CHUNK = 16_384

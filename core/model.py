@@ -3,21 +3,25 @@
 import math
 import os
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any, BinaryIO, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from adesn.core import alerts, bands, horizon, storage
-from adesn.core.network import Network
+from adesn.core.detect import alerts
+from adesn.core.engine.replies import reply_width
+from adesn.core.horizon.calibration import check_calibration
 from adesn.core.numeric.errors import AdesnError, FormatError
 from adesn.core.numeric.memory import Floats
-from adesn.core.options import StreamOptions, pack_options
-from adesn.core.report import Report
-from adesn.core.series import as_floats
-from adesn.core.spec import Spec
+from adesn.core.state import formats
+from adesn.core.state.fields import Document
+from adesn.core.state.migrations import MODEL
+from adesn.core.state.network import Buffer, Network, copy_of
+from adesn.core.state.options import StreamOptions, pack_options
+from adesn.core.state.report import Report
+from adesn.core.state.series import as_floats
+from adesn.core.state.spec import Spec
 from adesn.core.stream import Stream
 
 _CALIBRATION = "horizon."
@@ -39,15 +43,15 @@ class Model:
     def __init__(
         self,
         network: Network,
-        trained: bytes,
-        report: str,
-        calibration: Mapping[str, NDArray[Any]],
+        trained: Buffer | None = None,
+        report: str = "",
+        calibration: Mapping[str, NDArray[Any]] | None = None,
     ) -> None:
         self.network = network
-        self.calibration = calibration
+        self.calibration = calibration or {}
         self.columns = network.layout.shape.columns
-        self.reply_width = 6 + 3 * len(network.layout.shape.target_columns)
-        self._trained = trained  # the dump of the stream that saw the last training row
+        self.reply_width = reply_width(len(network.layout.shape.target_columns))
+        self._trained = trained  # the state of the stream that saw the last training row
         self._report = zlib.compress(report.encode(), 1) if report else b""  # seldom read
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -64,7 +68,7 @@ class Model:
     @property
     def step_seconds(self) -> float | None:
         """The time between rows, on average if they are calendar months. None without times."""
-        return float(self.network.parameters["clock"]["step"]) or None
+        return self.network.step_seconds
 
     @property
     def matrices_id(self) -> str:
@@ -82,13 +86,11 @@ class Model:
         """A new stream that carries on from the last training row, or one that starts empty."""
         if start not in ("trained", "cold"):
             raise AdesnError(f"start must be 'trained' or 'cold', not {start!r}.")
-        self._require_whole()
-        state = storage.load_state(self.network, self._trained)
+        trained = self._require_whole()
+        state = copy_of(trained) if start == "trained" else self.network.empty_state()
         if start == "cold":
-            trained, state = state, self.network.empty_state()
             state["band"] = trained["band"]
-            for alert, learnt in zip(state["alert"], trained["alert"], strict=True):
-                alerts.set_cycle(alert, alerts.signals_of(learnt)["period"])
+            state["baseline"]["period"] = trained["baseline"]["period"]
             state["mixer"]["losses"] = trained["mixer"]["losses"]
         stream = Stream(self, state)
         if options is not None:
@@ -100,7 +102,7 @@ class Model:
 
         `options` replace the stored ones, and all that was learnt is kept.
         """
-        stream = Stream(self, storage.load_state(self.network, bytes(state)))
+        stream = Stream(self, formats.load_state(self.network, bytes(state)))
         if options is not None and pack_options(options) != stream.state["options"].item():
             stream.set_options(options)
         return stream
@@ -119,24 +121,24 @@ class Model:
             _catch_up(new, old, rows, when)
         for name in ("last_time", "time", "reason", "score"):
             new.state["head"][name] = old.state["head"][name]
-        for j in range(len(self.spec.targets)):
-            bands.take_over(new.state["band"][j], old.state["band"][j])
-            alerts.take_over(new.state["alert"][j], old.state["alert"][j])
+        new.state["band"] = old.state["band"]
+        alerts.take_over(new.state, old.state)
         return new
 
     def slim(self) -> "Model":
         """The model less its report and trained state, for a fleet whose streams already exist."""
-        return Model(self.network, b"", "", self.calibration)
+        return Model(self.network, calibration=self.calibration)
 
-    def _require_whole(self) -> None:
-        if not self._trained:
+    def _require_whole(self) -> Buffer:
+        if self._trained is None:
             raise AdesnError("A slim model has no report, and can only restore streams.")
+        return self._trained
 
     def save(self, file: str | os.PathLike[str] | BinaryIO) -> None:
         """Write a joblib file of plain arrays, numbers and strings."""
         import joblib  # slow to import, and streaming does not need it
 
-        joblib.dump(self._document(matrices=True), file)
+        joblib.dump(formats.to_plain(self._document(matrices=True)), file)
 
     @staticmethod
     def load(file: str | os.PathLike[str] | BinaryIO) -> "Model":
@@ -149,12 +151,12 @@ class Model:
             raise
         except Exception as error:  # damaged pickles raise nearly anything
             raise FormatError(f"The model file is damaged: {error!r}.") from error
-        with _reading():
-            return _from_document(document, None, slim=False)
+        with MODEL.reading():
+            return _from_document(formats.from_plain(document), None, slim=False)
 
     def export(self, matrices: bool = True) -> bytes:
         """The model without pickle. Without its matrices it is a few KB, and needs `like`."""
-        return storage.to_bytes(self._document(matrices))
+        return MODEL.dump(self._document(matrices))
 
     @staticmethod
     def from_export(content: bytes, like: "Model | None" = None, slim: bool = False) -> "Model":
@@ -162,44 +164,34 @@ class Model:
 
         With `slim` the result is slim, and so may the export be.
         """
-        with _reading():
-            return _from_document(storage.from_bytes(bytes(content)), like, slim)
+        with MODEL.reading():
+            return _from_document(MODEL.load(bytes(content)), like, slim)
 
-    def _document(self, matrices: bool) -> storage.Document:
+    def _document(self, matrices: bool) -> Document:
+        trained = b"" if self._trained is None else formats.dump_state(self.network, self._trained)
         return {
-            **storage.describe(self.network, matrices),
+            **formats.describe(self.network, matrices),
             "report": zlib.decompress(self._report).decode() if self._report else "",
-            "state": np.frombuffer(self._trained, np.uint8),
+            "state": np.frombuffer(trained, np.uint8),
             **{_CALIBRATION + name: array for name, array in self.calibration.items()},
         }
 
 
-@contextmanager
-def _reading() -> Iterator[None]:
-    try:
-        yield
-    except FormatError:
-        raise
-    except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
-        raise FormatError(f"The model is damaged: {error!r:.300}.") from error
-
-
-def _from_document(document: storage.Document, like: Model | None, slim: bool) -> Model:
-    network = storage.rebuild(document, like.network.matrices if like else None)
-    trained, report = b"", ""
+def _from_document(document: Document, like: Model | None, slim: bool) -> Model:
+    network = formats.rebuild(document, like.network.matrices if like else None)
+    trained, report = None, ""
     if not slim:
-        trained, report = np.asarray(document["state"]).tobytes(), document["report"]
-        storage.require(trained and np.ndim(document["state"]) == 1, "state")
-        storage.check_state(storage.load_state(network, trained))
+        dump, report = np.asarray(document["state"]), document["report"]
+        formats.require(dump.size and dump.ndim == 1, "state")
+        formats.check_state(trained := formats.load_state(network, dump.tobytes()))
         Report.model_validate_json(report)
     calibration = {
         name.removeprefix(_CALIBRATION): np.array(array)
         for name, array in document.items()
         if str(name).startswith(_CALIBRATION)
     }
-    model = Model(network, trained, report, calibration)
-    horizon.check_calibration(model)
-    return model
+    check_calibration(network, calibration)
+    return Model(network, trained, report, calibration)
 
 
 def _catch_up(new: Stream, old: Stream, rows: Floats, times: Floats) -> None:
@@ -215,7 +207,7 @@ def _catch_up(new: Stream, old: Stream, rows: Floats, times: Floats) -> None:
         return
     # With no row that reaches the present, replay the recent values that the old stream holds.
     shape = old.model.network.layout.shape
-    past = np.column_stack([old.state["history"][:, ::-1], old.state["track"]["value"]]).T
+    past = np.column_stack([old.state["recent"][:, ::-1], old.state["track"]["value"]]).T
     recent = np.full((1 if shape.paper else len(past), shape.columns), math.nan)
     recent[:, : shape.inputs] = past[-len(recent) :, : shape.inputs]
     back = np.arange(len(recent))[::-1] * (new.model.step_seconds or 1.0)

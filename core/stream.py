@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from adesn.core import horizon as horizons
-from adesn.core.clock import MAX_TIME
-from adesn.core.kernel import WARM_ROWS, advance_rows, redraw
-from adesn.core.network import Buffer, address, copy_of
+from adesn.core.engine.kernel import advance_rows, redraw, refusal
+from adesn.core.engine.outlook import standing
+from adesn.core.engine.replies import Step, Steps, reply_width
+from adesn.core.horizon.calibration import calibration_of
+from adesn.core.horizon.forecast import Forecast, forecast
 from adesn.core.numeric.errors import DataError
 from adesn.core.numeric.memory import Floats
-from adesn.core.options import StreamOptions, pack_options, unpack_options
-from adesn.core.series import as_floats
-from adesn.core.steps import Step, Steps
-from adesn.core.storage import dump_state
+from adesn.core.state.formats import dump_state
+from adesn.core.state.network import Buffer, address, copy_of
+from adesn.core.state.options import StreamOptions, pack_options, unpack_options
+from adesn.core.state.series import as_floats
 
 if TYPE_CHECKING:
     from adesn.core.model import Model
@@ -68,7 +69,7 @@ class Stream:
             row[0] = self._in_order(values)
         times[0] = math.nan if time is None else time
         if advance_rows(self._addresses, row, times, table, False) >= 0:
-            raise _refusal(self, row[0], times[0], 0)
+            raise refusal(self.model.network, row[0], times[0], 0)
         return Step(reply.tolist())
 
     def _in_order(self, values: Any) -> Floats:
@@ -89,33 +90,13 @@ class Stream:
 
     def latest(self) -> Steps:
         """The standing prediction and the latest row's verdict. Nothing moves."""
-        last_time, _, _, age, reason, score, _ = self.state["head"].item()
-        row = [1.0, last_time, age >= WARM_ROWS, score, reason != 0, reason]
-        for j, outlook in enumerate(self.state["outlook"].tolist()):
-            row += self._prior(j) if math.isnan(outlook[0]) else outlook[:3]
-        return Steps(np.array([row]))
+        return standing(self.model.network, self.state)
 
-    def _prior(self, target: int) -> list[float]:
-        """What can be said before the first row: the training data's middle and range."""
-        network, options = self.model.network, self.state["options"]
-        scaling = network.parameters["scaling"][network.layout.shape.target_columns[target]]
-        guess = [scaling["centre"], scaling["low"], scaling["high"]]
-        return list(np.clip(guess, options["valid_min"], options["valid_max"]))
-
-    def forecast(
-        self, horizon: int, future: Mapping[str, ArrayLike] | None = None
-    ) -> horizons.Forecast:
+    def forecast(self, horizon: int, future: Mapping[str, ArrayLike] | None = None) -> Forecast:
         """Predict the next `horizon` rows. `future` gives the inputs that are not targets."""
-        return horizons.forecast(self, horizon, future)
-
-    def roll_out(self, rows: Floats) -> Steps:
-        """Feed a copy of the stream its own forecasts, for as many steps as there are `rows`.
-
-        `rows` [n, columns] supplies the inputs that are not targets. Reply i has the time of row
-        t + 1 + i and the value of row t + 2 + i; its band means nothing.
-        """
-        copy = self.copy()
-        return _advance((copy,), copy._addresses, np.array(rows), None, closed_loop=True)
+        network = self.model.network
+        learnt = calibration_of(network, self.model.calibration)
+        return forecast(network, self.state, learnt, horizon, future)
 
     def recent_error(self) -> dict[str, dict[str, float | None]]:
         """Each target's mean absolute error over its last few hundred rows, and the naive one."""
@@ -129,7 +110,7 @@ class Stream:
 
     def dump(self) -> bytes:
         """The whole state, for `Model.restore`."""
-        return dump_state(self.state)
+        return dump_state(self.model.network, self.state)
 
     def copy(self) -> "Stream":
         return Stream(self.model, copy_of(self.state))
@@ -144,7 +125,7 @@ def advance(streams: Sequence[Stream], values: ArrayLike, times: ArrayLike | Non
     if len(streams) != len(values):  # type: ignore[arg-type]
         raise DataError("There must be one row for each stream.")
     if not streams:
-        return Steps(np.empty((0, 9)))
+        return Steps(np.empty((0, reply_width(1))))
     addresses = np.fromiter([stream._address for stream in streams], np.int64, len(streams))
     return _advance(streams, addresses, values, times)
 
@@ -154,7 +135,6 @@ def _advance(
     addresses: NDArray[np.int64],
     values: ArrayLike,
     times: ArrayLike | None,
-    closed_loop: bool = False,
 ) -> Steps:
     rows = as_floats(values, "Values")
     if rows.ndim != 2:
@@ -166,7 +146,7 @@ def _advance(
     if when.shape != (count,):
         raise DataError(f"There are {count} rows but {when.size} times.")
     table = np.empty((count, streams[0].model.reply_width))
-    bad = advance_rows(addresses, rows, when, table, closed_loop)
+    bad = advance_rows(addresses, rows, when, table, False)
     if bad < 0:
         return Steps(table)
     stream = streams[bad if len(streams) > 1 else 0]
@@ -174,15 +154,8 @@ def _advance(
         raise _wrong_width(stream)
     if stream.model.reply_width != table.shape[1]:
         raise DataError("Streams that advance together must have the same number of targets.")
-    raise _refusal(stream, rows[bad], when[bad], bad)
+    raise refusal(stream.model.network, rows[bad], when[bad], bad)
 
 
 def _wrong_width(stream: Stream) -> DataError:
     return DataError(f"A row must have one value for each of {list(stream.model.column_names)}.")
-
-
-def _refusal(stream: Stream, row: Floats, time: float, index: int) -> DataError:
-    if abs(time) > MAX_TIME:
-        return DataError(f"The time of row {index + 1} is out of range. Use seconds since 1970.")
-    name = stream.model.column_names[int(np.argmax(np.isinf(row)))]
-    return DataError(f"The column {name!r} is infinite in row {index + 1}. Send a number or null.")

@@ -33,10 +33,3 @@ def inlined(function: Function) -> Function:
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
     """Define an operation by the LLVM instructions that it stands for."""
     return cast(Callable[..., Any], numba_intrinsic(definition))
-
-
-@inlined
-def clip(value: float, low: float, high: float) -> float:
-    """The nearest number within the bounds; `low` for NaN."""
-    value = value if value > low else low
-    return value if value < high else high

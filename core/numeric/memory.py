@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numba import types
+from numba.core import cgutils
 from numpy.typing import NDArray
 
 from adesn.core.numeric.jit import intrinsic
@@ -89,17 +90,18 @@ def step_by(typing: Any, pointer: Any, count: Any) -> Any:
     return pointer(pointer, types.int64), generate
 
 
+def offset_of(dtype: np.dtype[np.void], field: str) -> int:
+    """The bytes before a field of a record."""
+    assert dtype.fields is not None
+    return dtype.fields[field][1]
+
+
 @intrinsic
-def floats(typing: Any, address: Any, count: Any) -> Any:
-    """A float64 array over memory that somebody else owns."""
-    result = types.Array(types.float64, 1, "C")
+def clear(typing: Any, value: Any) -> Any:
+    """Set every byte of a record to zero."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array = context.make_array(result)(context, builder)
-        data, size = builder.inttoptr(arguments[0], array.data.type), arguments[1].type(8)
-        context.populate_array(
-            array, data=data, shape=arguments[1:], strides=[size], itemsize=size, meminfo=None
-        )
-        return array._getvalue()
+        cgutils.memset(builder, arguments[0], context.get_constant(types.intp, value.size), 0)
+        return context.get_dummy_value()
 
-    return result(types.int64, types.int64), generate
+    return types.void(value), generate

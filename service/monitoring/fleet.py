@@ -88,7 +88,7 @@ def series_key(labels: Labels) -> bytes:
 
 def for_stepping(model: Model) -> Model:
     """The part of a model that steps need, which is a quarter of it. The rest stays on disk."""
-    return Model(model.network, b"", "", {})
+    return Model(model.network)
 
 
 def span(chunk: int) -> slice:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from adesn.core import REASONS
-from adesn.core.steps import true_runs
+from adesn.core.engine.replies import true_runs
 from adesn.service.clock import moment, moments
 from adesn.service.errors import NotFound, quoted
 from adesn.service.monitoring.alignment import Records

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from adesn.core import Column, Step
-from adesn.core.steps import true_runs
+from adesn.core.engine.replies import true_runs
 from adesn.service.sessions.journal import Live, Rows
 from adesn.service.storage.database import Sql
 

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from adesn.core import REASONS, Series, Spec, StreamOptions, fit
+from adesn.core.detect.alerts import SECTIONS
+from adesn.core.state.fields import flatten
 from tests.core.metrics import clock, cycle, incidents, noise, replay, starts, train
 
 shapes = pytest.mark.parametrize("shape", [noise, cycle])
@@ -278,7 +280,7 @@ def test_any_finite_values_leave_the_state_finite(seed):
     steps = stream.run(values)
     assert np.isfinite(steps.table[:, 6:]).all()
     assert not np.isinf(steps.anomaly_score).any()
-    assert np.isfinite(stream.state["alert"]).all()
-    assert np.isfinite(stream.state["band"]).all()
+    for name, field in flatten({name: stream.state[name] for name in ("band", *SECTIONS)}).items():
+        assert np.isfinite(field).all(), name
     ahead = stream.forecast(500)
     assert np.isfinite([ahead.lower, ahead.value, ahead.upper]).all()

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from adesn.core import Series, Spec, fit
-from adesn.core.clock import from_wall_clock, infer_clock, to_local, zone_table
-from adesn.core.periods import find_periods
+from adesn.core.state.clock import from_wall_clock, infer_clock, to_local, zone_table
+from adesn.core.training.periods import find_periods
 from tests.core.cases import START, STEP, columns, forecasts, mae, model_of, same, trained
 
 PARIS = ZoneInfo("Europe/Paris")

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from adesn.core import Series, Spec, fit
-from adesn.core.design import designs, encode_blocks
-from adesn.core.series import Rows
+from adesn.core.state.series import Rows
+from adesn.core.training.design import designs, encode_blocks
 from tests.core.cases import columns, model_of
 
 
@@ -96,7 +96,7 @@ def test_states_equal_the_equations(kind, error):
     values[100:110] *= 30  # far out on the tails of tanh
     (block,) = encode_blocks(network, [Rows(values, np.full(200, np.nan))], [200])
     ((_, design, _),) = designs(network, [block], 0, np.float64)
-    expected, _ = states_of(network, block.slots["drives"], network.parameters["layer"]["gain"])
+    expected, _ = states_of(network, block.frames["drives"], network.parameters["layer"]["gain"])
     assert np.abs(design[:, : expected.shape[1]] - expected[-len(design) :]).max() < error
 
 

@@ -6,7 +6,8 @@ import joblib
 import numpy as np
 import pytest
 
-from adesn.core import AdesnError, FormatError, Model, storage
+from adesn.core import AdesnError, FormatError, Model
+from adesn.core.state.migrations import MODEL, STREAM
 from tests.core.cases import KINDS, later_rows, model_of, same
 
 
@@ -17,10 +18,8 @@ def saved(model):
 
 
 def altered(kind="metric", **changes):
-    document = storage.from_bytes(model_of(kind).export())
-    return storage.to_bytes(
-        document | {name: change(document[name]) for name, change in changes.items()}
-    )
+    document = MODEL.load(model_of(kind).export())
+    return MODEL.dump(document | {name: change(document[name]) for name, change in changes.items()})
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -42,7 +41,7 @@ def test_a_file_holds_only_plain_values(tmp_path):
     document = joblib.load(tmp_path / "model.joblib")
     assert {type(value) for value in document.values()} == {str, int, np.ndarray}
     assert all(v.dtype.kind in "fiu" for v in document.values() if isinstance(v, np.ndarray))
-    assert document["version"] == 1
+    assert document["version"] == MODEL.version
 
 
 def test_a_slim_model_restores_and_forecasts():
@@ -68,7 +67,7 @@ def test_newer_formats_are_refused_by_name():
         Model.from_export(altered(version=lambda version: version + 1))
     dump = model_of("metric").stream().dump()
     with pytest.raises(FormatError, match="newer version"):
-        model_of("metric").restore(dump[:6] + b"\x09" + dump[7:])
+        model_of("metric").restore(STREAM.dump(STREAM.load(dump) | {"version": 9}))
 
 
 def test_damaged_bytes_are_refused():
@@ -89,11 +88,11 @@ def test_damaged_bytes_are_refused():
 
 @pytest.mark.parametrize("kind", ["metric", "fed back"])
 def test_every_part_of_an_export_is_checked(kind):
-    for name, value in storage.from_bytes(model_of(kind).export()).items():
+    for name, value in MODEL.load(model_of(kind).export()).items():
         changes = [lambda _: None, lambda _: "text", lambda _: -1, lambda _: [[10**30]]]
         if isinstance(value, np.ndarray) and value.size:
-            changes += [lambda a: a[1:], lambda a: a[None], lambda a: a * np.nan]
-        elif isinstance(value, np.ndarray) or name == "matrices_digest":
+            changes += [lambda a: a.ravel()[1:], lambda a: a[None], lambda a: np.array(a * np.nan)]
+        elif isinstance(value, np.ndarray) or name in ("matrices_digest", "stored_version"):
             continue
         for change in changes:
             with pytest.raises(FormatError):

@@ -1,0 +1,1 @@
+"""Level, trend and seasons: what is normal for this moment. Alerts and long forecasts read it."""

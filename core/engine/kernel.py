@@ -1,0 +1,294 @@
+"""The one kernel behind training, single steps, batches, fleets and forecasts.
+
+Rows become frames, and frames pass in small groups through three stages: `encode`, `excite` and
+`conclude`. No stage reads what a later one writes, so the grouping never changes a result.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adesn.core.baseline import seasons
+from adesn.core.detect import alerts, bands
+from adesn.core.engine.replies import PREDICTION, PREDICTION_WIDTH, VERDICT, VERDICT_WIDTH
+from adesn.core.numeric.errors import DataError
+from adesn.core.numeric.jit import compiled, entry, inlined
+from adesn.core.numeric.memory import Floats, Record, address_of, doubles, record
+from adesn.core.numeric.scalars import clip
+from adesn.core.numeric.simd import prefetch
+from adesn.core.reservoir.features import encode
+from adesn.core.reservoir.layers import GROUP, excite
+from adesn.core.reservoir.readout import predict
+from adesn.core.state.access import (
+    band_of,
+    baseline_of,
+    cell_of,
+    clock_of,
+    column_of,
+    frame_at,
+    head_of,
+    incident_of,
+    observation_of,
+    options_of,
+    outlook_of,
+    phase_of,
+    plan_of,
+    scaling_of,
+    season_of,
+    signals_of,
+)
+from adesn.core.state.clock import MAX_TIME, offset_at, position, shift
+from adesn.core.state.frames import FRAME
+from adesn.core.state.network import Network
+from adesn.core.state.records import LARGEST
+
+MAX_FILL = 8  # missing steps that are played out in a gap, however long it is
+WARM_ROWS = 50
+PREFETCHED, CACHE_LINE = 16_384, 64  # bytes
+RECENT_ROWS = 200  # the memory of a stream's recent error
+
+
+@compiled
+def _open_frame(stream: int, frame: Record, values: int, time: float, steps: float) -> None:
+    """Encode one step. `values` is the address of its row, or 0 if every value is missing."""
+    plan = plan_of(stream)
+    clock = clock_of(plan)
+    head = head_of(plan, stream)
+    head.age += 1
+    frame.stream, frame.row, frame.accepted = stream, -1, 1.0
+    frame.time, frame.steps, frame.ready = time, steps, head.age >= WARM_ROWS
+    if clock.step and not math.isnan(time):
+        frame.local_time = time + offset_at(plan, time)
+        coming = shift(plan, clock, time, 1.0)
+        head.position = position(clock, frame.local_time)
+        ahead = position(clock, coming + offset_at(plan, coming))
+    else:
+        frame.local_time = math.nan
+        head.position += 1
+        ahead = head.position + 1
+    for c in range(plan.columns):
+        value = doubles(values)[c] if values else math.nan
+        actual = value if math.isnan(value) else clip(value, -LARGEST, LARGEST)
+        cell_of(plan, frame, c).actual = actual
+    encode(plan, frame, head.position, ahead)
+
+
+@compiled
+def _admit(stream: int, values: int, time: float, row: int, frames: int, frame_bytes: int) -> int:
+    """Apply the time rules to a row, and encode it after any steps that it skipped.
+
+    Returns the number of frames written, at most MAX_FILL + 1.
+    """
+    plan = plan_of(stream)
+    clock = clock_of(plan)
+    head = head_of(plan, stream)
+    if time <= head.last_time:
+        frame = frame_at(frames, frame_bytes, 0)
+        frame.stream, frame.row, frame.accepted, frame.time = stream, row, 0.0, time
+        frame.ready = head.age >= WARM_ROWS
+        return 1
+    missed = 0.0
+    if clock.step and not math.isnan(head.last_time):
+        if math.isnan(time):
+            time = shift(plan, clock, head.last_time, 1.0)
+        else:
+            missed = max(np.floor((time - head.last_time) / clock.step + 0.25) - 1, 0.0)
+    fills = int(clip(missed, 0.0, MAX_FILL))
+    for i in range(fills + 1):
+        when = shift(plan, clock, time, float(i - fills)) if i < fills else time
+        steps = 1.0 if i else 1 + missed - fills
+        frame = frame_at(frames, frame_bytes, i)
+        _open_frame(stream, frame, 0 if i < fills else values, when, steps)
+    frame_at(frames, frame_bytes, fills).row = row
+    if not math.isnan(time):
+        head.last_time = time
+    return fills + 1
+
+
+@inlined
+def _observe(plan: Record, frame: Record, outlook: Record, column: int) -> Record:
+    """Describe a target's step for its band and its alert, and update its recent errors."""
+    seen = observation_of(plan, frame)
+    scaling = scaling_of(plan, column)
+    step = clock_of(plan).step
+    outlook.steps += frame.steps
+    seen.actual = cell_of(plan, frame, column).actual
+    seen.forecast, seen.lower, seen.upper = outlook.forecast, outlook.lower, outlook.upper
+    seen.last, seen.steps = outlook.last, outlook.steps
+    seen.local_time, seen.step_seconds = frame.local_time, step if step else math.nan
+    seen.spread, seen.scale, seen.ready = scaling.spread, scaling.scale, frame.ready
+    if not math.isnan(seen.actual + seen.forecast + seen.last):
+        outlook.judged = min(outlook.judged + 1, RECENT_ROWS)
+        ceiling = 1e3 * max(scaling.spread, outlook.last_value_error)  # so 1e100 is soon forgotten
+        error, naive = abs(seen.actual - seen.forecast), abs(seen.actual - seen.last)
+        outlook.error += (min(error, ceiling) - outlook.error) / outlook.judged
+        outlook.last_value_error += (
+            min(naive, ceiling) - outlook.last_value_error
+        ) / outlook.judged
+    if not math.isnan(seen.actual):
+        outlook.last, outlook.steps = seen.actual, 0.0
+    return seen
+
+
+@inlined
+def _draw_band(plan: Record, stream: int, target: int, seen: Record) -> None:
+    options = options_of(plan, stream)
+    outlook = outlook_of(plan, stream, target)
+    lower, upper = bands.update(band_of(plan, stream, target), seen, options)
+    middle = seen.next_forecast
+    outlook.lower = clip(lower, min(max(options.valid_min, -2 * LARGEST), middle), middle)
+    outlook.upper = clip(upper, middle, max(min(options.valid_max, 2 * LARGEST), middle))
+
+
+@compiled
+def _conclude(frame: Record, states: int, learn: bool) -> None:
+    """Forecast the next row. If `learn`, also judge this one and move the bands."""
+    stream = frame.stream
+    plan = plan_of(stream)
+    head, options = head_of(plan, stream), options_of(plan, stream)
+    head.time, head.score, head.reason = frame.time, math.nan, 0.0
+    for j in range(plan.targets):
+        column = column_of(plan, j)
+        outlook = outlook_of(plan, stream, j)
+        forecast = clip(predict(plan, frame, states, j, learn), -LARGEST, LARGEST)
+        forecast = clip(forecast, options.valid_min, options.valid_max)
+        if learn:
+            seen = _observe(plan, frame, outlook, column)
+            seen.next_forecast = forecast
+            incident, signals = incident_of(plan, stream, j), signals_of(plan, stream, j)
+            baseline = baseline_of(plan, stream, j)
+            score, reason = alerts.update(incident, signals, baseline, seen, options)
+            if score > head.score or math.isnan(head.score):
+                head.score = score if math.isnan(score) else min(score, LARGEST)
+            head.reason = head.reason or float(reason)
+            _draw_band(plan, stream, j, seen)
+        outlook.forecast = forecast
+
+
+@inlined
+def _reply(frame: Record, address: int) -> None:
+    """Write a row of a `Steps` table."""
+    plan = plan_of(frame.stream)
+    head, verdict = head_of(plan, frame.stream), record(address, VERDICT, 0)
+    verdict.accepted, verdict.time, verdict.ready = frame.accepted, frame.time, frame.ready
+    verdict.score = head.score if frame.accepted else math.nan
+    verdict.alert, verdict.reason = head.reason != 0, head.reason
+    predictions = address_of(record(address, VERDICT, 1))
+    for j in range(plan.targets):
+        outlook, out = outlook_of(plan, frame.stream, j), record(predictions, PREDICTION, j)
+        out.value, out.lower, out.upper = outlook.forecast, outlook.lower, outlook.upper
+
+
+@inlined
+def _fetch(stream: int, earlier: int) -> None:
+    """Start loading a stream and its model, which in a fleet have long left the nearer caches."""
+    plan = plan_of(stream)
+    for at in range(0, min(plan.tables, PREFETCHED), CACHE_LINE):
+        prefetch(stream + at)
+    first, coming = 0, head_of(plan, stream).position + 2
+    for s in range(plan.seasons):
+        at = first + seasons.phase_at(coming, season_of(plan, s).period, plan.phases[s])
+        prefetch(address_of(phase_of(plan, stream, 0, at)))
+        first += plan.phases[s]
+    if address_of(plan) != address_of(plan_of(earlier)):
+        for at in range(0, min(plan.state_weights + plan.neuron_bytes, PREFETCHED), CACHE_LINE):
+            prefetch(address_of(plan) + at)
+
+
+@entry
+def advance_rows(
+    streams: NDArray[np.int64], values: Floats, times: Floats, table: Floats, closed_loop: bool
+) -> int:
+    """Give row i to stream i, or every row to the only stream, and write the replies to `table`.
+
+    In a closed loop each target that is an input takes its own forecast as its value, and nothing
+    is judged or calibrated. Returns -1, or before anything moves the first row that is unusable.
+    """
+    rows, columns = values.shape
+    row_bytes, reply_bytes = columns * values.itemsize, table.shape[1] * table.itemsize
+    frame_bytes = state_bytes = 0
+    for i in range(len(streams)):
+        plan = plan_of(streams[i])
+        if (
+            plan.columns != columns
+            or VERDICT_WIDTH + PREDICTION_WIDTH * plan.targets != table.shape[1]
+        ):
+            return i
+        frame_bytes = max(frame_bytes, plan.frame_bytes)
+        state_bytes = max(state_bytes, plan.neuron_bytes)
+    for i in range(rows):
+        for c in range(columns):
+            if math.isinf(values[i, c]) or abs(times[i]) > MAX_TIME:
+                return i
+
+    group = 1 if closed_loop else min(rows, GROUP)
+    scratch = np.empty((group + MAX_FILL) * (frame_bytes + state_bytes) + CACHE_LINE, np.uint8)
+    states = (address_of(scratch) + CACHE_LINE - 1) & -CACHE_LINE
+    frames = states + (group + MAX_FILL) * state_bytes
+    count = 0
+    for i in range(rows):
+        stream = streams[i if len(streams) > 1 else 0]
+        if i + 2 < len(streams):
+            _fetch(streams[i + 2], stream)
+        if closed_loop:
+            plan = plan_of(stream)
+            for j in range(plan.targets):
+                column = column_of(plan, j)
+                values[i, column] = outlook_of(plan, stream, j).forecast
+        row = address_of(values) + i * row_bytes
+        count += _admit(stream, row, times[i], i, frames + count * frame_bytes, frame_bytes)
+        if count < group and i < rows - 1:
+            continue
+        excite(frames, frame_bytes, states, state_bytes, count)
+        for s in range(count):
+            frame = frame_at(frames, frame_bytes, s)
+            if frame.accepted:
+                _conclude(frame, states + s * state_bytes, not closed_loop)
+            if frame.row >= 0:
+                _reply(frame, address_of(table) + frame.row * reply_bytes)
+        count = 0
+    scratch[0] = 0  # only addresses were used above, and this keeps the memory alive until here
+    return -1
+
+
+@entry
+def encode_rows(
+    stream: int, values: Floats, times: Floats, frames: NDArray[np.uint8]
+) -> tuple[int, int]:
+    """The first stage alone, until the rows end or `frames` is full: rows read, frames written."""
+    row = count = 0
+    while row < len(values) and count + MAX_FILL < len(frames):
+        start = address_of(frames[count])
+        count += _admit(stream, address_of(values[row]), times[row], row, start, frames.shape[1])
+        row += 1
+    return row, count
+
+
+@entry
+def redraw(stream: int) -> None:
+    """Fit the standing forecast and its band to options that have just changed."""
+    plan = plan_of(stream)
+    head, options = head_of(plan, stream), options_of(plan, stream)
+    scratch = np.zeros(plan.frame_bytes, np.uint8)
+    frame = record(address_of(scratch), FRAME, 0)
+    frame.stream, frame.ready = stream, head.age >= WARM_ROWS
+    frame.local_time = head.time + offset_at(plan, head.time)
+    for j in range(plan.targets):
+        column = column_of(plan, j)
+        outlook = outlook_of(plan, stream, j)
+        if not math.isnan(outlook.forecast):
+            cell_of(plan, frame, column).actual = math.nan
+            seen = _observe(plan, frame, outlook, column)
+            outlook.forecast = clip(outlook.forecast, options.valid_min, options.valid_max)
+            seen.next_forecast = outlook.forecast
+            _draw_band(plan, stream, j, seen)
+    scratch[0] = 0  # keeps the memory alive until here
+
+
+def refusal(network: Network, row: Floats, time: float, index: int) -> DataError:
+    """Why `advance_rows` found a row unusable."""
+    if abs(time) > MAX_TIME:
+        return DataError(f"The time of row {index + 1} is out of range. Use seconds since 1970.")
+    name = network.spec.columns[int(np.argmax(np.isinf(row)))]
+    return DataError(f"The column {name!r} is infinite in row {index + 1}. Send a number or null.")

@@ -1,0 +1,1 @@
+"""The paper's network, and the features, readout and mixer that turn it into a forecast."""

@@ -1,0 +1,1 @@
+"""What models and streams are made of: settings, time, layouts in memory, stored formats."""
