@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from playwright.sync_api import Browser, Page, sync_playwright
 
-from adesn.service.local_server import LocalServer
+from adesn.service.cli.local_server import LocalServer
 
 SPIKES = (250.0, -120.0)
 

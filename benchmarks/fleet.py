@@ -14,16 +14,17 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import cramjam
 import numpy as np
 import psutil
 
-from adesn.service.monitoring.fleet import CHUNK, series_key
-from adesn.service.monitoring.packing import Packed, pack
-from adesn.service.monitoring.protocols import remote_write
-from adesn.service.monitoring.tending import UNSAVED_SAMPLES_A_SERIES
+from adesn.service.metrics.protocols import remote_write
+from adesn.service.watches.state.fleet import CHUNK, series_key
+from adesn.service.watches.state.journal import Snapshot
+from adesn.service.watches.upkeep.tending import UNSAVED_SAMPLES_A_SERIES
 from tests.harness import Server, eventually
 
 WATCH, STEP, YOUNG_ROWS, FULL_ROWS = "/v1/watches/fleet", 60, 120, 4320
@@ -108,15 +109,14 @@ def multiply(server: Server, count: int) -> None:
     """Copy the stored first chunk, under other labels, until the watch has `count` series."""
     with closing(sqlite3.connect(server.data_dir / "adesn.sqlite")) as database, database:
         [(data,)] = database.execute("SELECT data FROM watch_snapshots")
-        snapshot = Packed(data)
+        snapshot = Snapshot.load(data)
         for chunk in range(1, -(-count // CHUNK)):
             numbers = range(chunk * CHUNK, (chunk + 1) * CHUNK)
-            series = snapshot["series"].copy()
+            series = snapshot.series.copy()
             series["id"] = numbers
             series[count - numbers.start :] = 0
             keys = [series_key(labels(number)) if number < count else b"" for number in numbers]
-            rest = {name: snapshot.strings(name) for name in ("streams", "about")}
-            data = pack(series=series, keys=keys, **rest)
+            data = replace(snapshot, series=series, keys=keys).dump()
             copy = (
                 "INSERT INTO {0} SELECT watch, ?, seq, coalesce(?, data) FROM {0} WHERE chunk = 0"
             )

@@ -23,9 +23,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
+from adesn.service.base.errors import ServiceError
+from adesn.service.base.limits import Limits
 from adesn.service.datasets.reading import ReadOptions, read_table
-from adesn.service.errors import ServiceError
-from adesn.service.limits import Limits
 from tests.harness import Server
 
 BYTES_PER_ROW = 59

@@ -19,12 +19,12 @@ import cramjam
 import psutil
 
 from adesn.core import MAX_CANDIDATES, MAX_COLUMNS, MAX_HORIZON, MAX_LAYERS, MAX_NEURONS
-from adesn.service.limits import MIB, Limits
+from adesn.service.base.limits import MIB, Limits
 from adesn.service.sessions.schemas import MOST_SESSIONS_A_CALL
 from adesn.service.web.bodies import MOST_VALUES
 from adesn.service.web.routing import SETTINGS_BODY_BYTES
 from tests.harness import Server, daily_cycle, problem
-from tests.service.operations.parts import NO_WORKER, imported_model
+from tests.parts.jobs import NO_WORKER, imported_model
 
 MEMORY_BYTES = 10**9
 GZIP = {"content-encoding": "gzip"}

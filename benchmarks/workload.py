@@ -5,9 +5,9 @@ import io
 import numpy as np
 import sqlalchemy as sa
 
-from adesn.service.local_server import LocalServer
+from adesn.service.base.settings import Settings
+from adesn.service.cli.local_server import LocalServer
 from adesn.service.sessions.tables import sessions
-from adesn.service.settings import Settings
 from adesn.service.storage.database import Database
 from benchmarks.load import Http
 from tests.harness import Api

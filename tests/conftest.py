@@ -1,10 +1,29 @@
+"""Tests marked `system` need other processes: all in system/, and any that runs on PostgreSQL."""
+
+import os
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("tests.harness")
+# Tests run side by side, and BLAS threads that wait for a core spin. Set before NumPy is loaded.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+pytest.register_assert_rewrite("tests.harness", "tests.parts")
 
 from tests.harness import Postgres, Server  # noqa: E402
+from tests.parts.service import Service  # noqa: E402
+
+SYSTEM = Path(__file__).parent / "system"
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Spares the first tier the time to import the second."""
+    return (collection_path == SYSTEM and config.option.markexpr == "not system") or None
+
+
+def pytest_itemcollected(item):
+    if SYSTEM in item.path.parents:
+        item.add_marker("system")
 
 
 @pytest.fixture(scope="session")
@@ -13,7 +32,9 @@ def postgres():
         yield cluster
 
 
-@pytest.fixture(scope="session", params=["sqlite", "postgresql"])
+@pytest.fixture(
+    scope="session", params=["sqlite", pytest.param("postgresql", marks=pytest.mark.system)]
+)
 def backend(request):
     return request.param
 
@@ -36,7 +57,8 @@ def shared(tmp_path_factory):
         def server_on(backend, new_database):
             if backend not in servers:
                 folder = tmp_path_factory.mktemp("server")
-                servers[backend] = stack.enter_context(Server(folder, new_database()))
+                kind = Service if backend == "sqlite" else Server
+                servers[backend] = stack.enter_context(kind(folder, new_database()))
             return servers[backend]
 
         yield server_on
@@ -44,7 +66,7 @@ def shared(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def server(shared, backend, new_database):
-    """A server that tests share, on each database. Use names of your own."""
+    """Shared by tests: in process on SQLite, and a process on PostgreSQL. Use names of your own."""
     return shared(backend, new_database)
 
 
@@ -57,21 +79,3 @@ def api(server):
 def model(api):
     """A trained model of `cpu` on the shared server. Do not change it."""
     return api.trained_model()
-
-
-@pytest.fixture(scope="session")
-def sqlite_server(tmp_path_factory):
-    """A shared server for tests that have nothing to do with the database."""
-    with Server(tmp_path_factory.mktemp("server")) as running:
-        yield running
-
-
-@pytest.fixture
-def start_server(tmp_path):
-    """Starts servers of a test's own. Those given the same `folder` share their data."""
-    with ExitStack() as stack:
-
-        def start(env=None, args=(), folder="server"):
-            return stack.enter_context(Server(tmp_path / folder, env, args))
-
-        yield start

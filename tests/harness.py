@@ -14,7 +14,7 @@ import numpy as np
 import psycopg
 import pytest
 
-from adesn.service.local_server import LocalServer
+from adesn.service.cli.local_server import LocalServer
 
 START = 1_704_067_200  # 2024-01-01T00:00:00Z
 STEP = 3600

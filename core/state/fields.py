@@ -5,11 +5,13 @@ such as `state.head.age`. Renaming, adding or deriving a field is then plain wor
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from adesn.core.numeric.errors import FormatError
 
 Document = dict[str, Any]
 
@@ -25,11 +27,19 @@ def flatten(document: Mapping[str, Any]) -> Document:
     return flat
 
 
+def blank_record(dtype: np.dtype[np.void], unknown: Iterable[str] = ()) -> NDArray[Any]:
+    """A record of zeros, with NaN in the fields that are `unknown`."""
+    blank = np.zeros((), dtype)
+    for name in unknown:
+        blank[name] = np.nan
+    return blank
+
+
 def load_records(document: Document, name: str, blank: NDArray[Any]) -> NDArray[Any]:
     """The records stored under a name, as a new array of the type of the record `blank`.
 
     A field that was not stored has its value in `blank`, and one that `blank` lacks is left out.
-    Raises ValueError where a field has another shape, or where no field is known.
+    Raises FormatError where a field has another shape, or where no field is known.
     """
     stored = document.get(name)
     if isinstance(stored, np.ndarray) and stored.dtype == blank.dtype:
@@ -40,9 +50,9 @@ def load_records(document: Document, name: str, blank: NDArray[Any]) -> NDArray[
         shape = np.shape(flat[key])
         shapes.add(shape[: len(shape) - field.ndim])
         if shape[len(shape) - field.ndim :] != field.shape:
-            raise ValueError(f"{key} has another shape")
+            raise FormatError(f"The stored field {key} has another shape.")
     if len(shapes) != 1:
-        raise ValueError(f"the fields of {name} do not agree in shape")
+        raise FormatError(f"The stored fields of {name} are missing, or differ in shape.")
     shape = shapes.pop()
     records = np.ndarray(shape, blank.dtype, bytearray(blank.tobytes() * math.prod(shape)))
     for key, field in flatten({name: records}).items():

@@ -4,17 +4,18 @@ from datetime import UTC, datetime
 
 from adesn.core import StreamOptions, backtest
 from adesn.service.datasets.schemas import Dataset
-from adesn.service.datasets.store import describe_columns
+from adesn.service.datasets.store import Datasets, describe_columns
 from adesn.service.jobs.run import Run
-from adesn.service.services import Services
+from adesn.service.models.store import Models
+from adesn.service.storage.database import Database
 from adesn.service.storage.tables import new_id
 
 
-def replay(services: Services, run: Run) -> None:
-    _, file = services.models.file(run.model, run.version)
-    model = services.models.load(file)
-    source = services.datasets.get(run.request["datasets"][0])
-    series = services.datasets.series(source, model.spec.columns)
+def replay(datasets: Datasets, models: Models, database: Database, run: Run) -> None:
+    _, file = models.file(run.model, run.version)
+    model = models.load(file)
+    source = datasets.get(run.request["datasets"][0])
+    series = datasets.series(source, model.spec.columns)
     options = StreamOptions(**run.request["options"])
     outcome = backtest(model, series, run.request["start"], options, run.report)
 
@@ -31,8 +32,8 @@ def replay(services: Services, run: Run) -> None:
         dropped={},
         notes=[],
     )
-    services.datasets.add(dataset, rows, job=run.id)
+    datasets.add(dataset, rows, job=run.id)
     about = {"source": source.id, "dataset": dataset.id, "options": run.request["options"]}
     result = outcome.report.model_dump(mode="json") | about
-    with services.database.write() as connection:
+    with database.write() as connection:
         run.succeed(connection, result=result)

@@ -3,10 +3,12 @@ from typing import Literal
 from fastapi import Response
 from pydantic import ConfigDict, Field
 
-from adesn.service.datasets.store import require_columns
+from adesn.service.base.schemas import Name, Overrides, VersionNumber
+from adesn.service.datasets.store import Datasets, require_columns
 from adesn.service.jobs.routes import accepted
 from adesn.service.jobs.schemas import Job
-from adesn.service.schemas import Name, Overrides, VersionNumber
+from adesn.service.jobs.store import Jobs
+from adesn.service.models.store import Models
 from adesn.service.web.routing import NameInPath, Wired, feature_router
 
 router = feature_router("backtests")
@@ -24,15 +26,20 @@ class BacktestRequest(Overrides):
 
 @router.post("/v1/models/{name}/backtest", status_code=202)
 def backtest_model(
-    name: NameInPath, body: BacktestRequest, response: Response, services: Wired
+    name: NameInPath,
+    body: BacktestRequest,
+    response: Response,
+    datasets: Wired[Datasets],
+    models: Wired[Models],
+    jobs: Wired[Jobs],
 ) -> Job:
     """Queue a job that replays a dataset as a session would see it.
 
     The job's `result` is the report. `result.dataset` holds each row's forecast, band and alert.
     """
-    version, file = services.models.file(name, body.version)
-    spec = services.models.load(file).spec
-    require_columns(services.datasets.get(body.dataset), spec.columns)
+    version, file = models.file(name, body.version)
+    spec = models.load(file).spec
+    require_columns(datasets.get(body.dataset), spec.columns)
     options = body.over(spec).model_dump()
     request = {"datasets": [body.dataset], "start": body.start, "options": options}
-    return accepted(services.jobs.submit("backtest", request, name, version), response)
+    return accepted(jobs.submit("backtest", request, name, version), response)

@@ -8,12 +8,12 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from adesn.service.base.errors import StartupError
 from adesn.service.cli.client import Client, Failure
 from adesn.service.cli.display import console, say, show_notes, show_table
+from adesn.service.cli.local_server import LocalServer
 from adesn.service.cli.reports import show_training
 from adesn.service.cli.training import train_model
-from adesn.service.errors import StartupError
-from adesn.service.local_server import LocalServer
 
 STEP = 900
 DAY = 86_400 // STEP

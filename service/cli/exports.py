@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
+from adesn.service.base.errors import Invalid, explain, listed, quoted
+from adesn.service.base.limits import Limits
 from adesn.service.cli.client import Document, Exit, Failure
 from adesn.service.datasets.reading import ReadOptions, Table, read_table
 from adesn.service.datasets.reading.order import usual_step
-from adesn.service.errors import Invalid, explain, listed, quoted
-from adesn.service.limits import Limits
 
 
 def read_options(pairs: dict[str, str]) -> ReadOptions:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from adesn.service.cli.client import Document
-from adesn.service.datasets.reading.spelling import MISSING, is_time, kind
+from adesn.service.datasets.reading.cells.spelling import MISSING, is_time, kind
 
 TIME_NAMES = ("time", "timestamp", "date", "datetime", "_time")
 

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
+from adesn.service.base.errors import StartupError
 from adesn.service.cli.client import Failure
-from adesn.service.errors import StartupError
 
 Config = Annotated[
     Path | None, typer.Option(envvar="ADESN_CONFIG", help="A YAML file of settings.")
@@ -35,8 +35,8 @@ def serve(
     """Run the API and a worker for its jobs."""
     # At Python's default, collections take a quarter of the imports' time and of large requests'.
     gc.set_threshold(20_000)
-    from adesn.service import server
-    from adesn.service.settings import load_settings
+    from adesn.service.app import server
+    from adesn.service.app.config import load_settings
 
     with _explained():
         options = {"host": host, "port": port, "data_dir": data_dir, "workers": workers}
@@ -45,8 +45,8 @@ def serve(
 
 def worker(data_dir: DataDir = None, config: Config = None) -> None:
     """Run jobs for the servers that share this database and file store."""
-    from adesn.service.jobs.worker import work
-    from adesn.service.settings import load_settings
+    from adesn.service.app.config import load_settings
+    from adesn.service.app.worker import work
 
     with _explained():
         work(load_settings(config, data_dir=data_dir))
@@ -54,8 +54,8 @@ def worker(data_dir: DataDir = None, config: Config = None) -> None:
 
 def backup(target: Path, data_dir: DataDir = None, config: Config = None) -> None:
     """Copy a SQLite deployment, running or not, into a new data folder."""
-    from adesn.service.settings import load_settings
-    from adesn.service.storage.backup import back_up
+    from adesn.service.app.backup import back_up
+    from adesn.service.app.config import load_settings
 
     with _explained():
         missing = back_up(load_settings(config, data_dir=data_dir), target)

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import orjson
 import typer
 
+from adesn.service.base.errors import ServiceError
 from adesn.service.cli.arrivals import arriving_lines, opening
 from adesn.service.cli.client import Client, Document, Exit, Failure, resource
 from adesn.service.cli.display import say
@@ -22,7 +23,6 @@ from adesn.service.cli.options import (
     json_pairs,
     text_pairs,
 )
-from adesn.service.errors import ServiceError
 
 BATCH_ROWS = 2_000
 RETRY_SECONDS = 60
@@ -72,9 +72,9 @@ def _send_input(
 ) -> None:
     """As `adesn train` would read it if it is a whole file, and otherwise line by line."""
     # Imported late, since NumPy and Arrow would slow the start of every other command.
+    from adesn.service.base.limits import Limits
     from adesn.service.cli.exports import bodies, read_export, read_options
     from adesn.service.cli.lines import LineReader
-    from adesn.service.limits import Limits
 
     options = read_options(pairs)
     start, ended = opening(Limits().upload_bytes)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
 
-from adesn.service.errors import NotFound, quoted
+from adesn.service.base.errors import NotFound, quoted
 
 router = APIRouter(include_in_schema=False)
 

@@ -11,7 +11,7 @@ import orjson
 from numpy.typing import NDArray
 
 from adesn.core import Series
-from adesn.service.errors import Damaged
+from adesn.service.base.errors import Damaged
 
 FORMAT = 1
 GROUP_ROWS = 2**16

@@ -2,7 +2,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from adesn.service.schemas import MAX_INT, RequestBody
+from adesn.service.base.schemas import MAX_INT, RequestBody
 
 MOST_CELLS = 2_000_000
 

@@ -8,11 +8,11 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from adesn.core import Series
+from adesn.service.base.errors import Invalid, NotFound, listed, quoted
+from adesn.service.base.schemas import MAX_INT, Page, Paging
 from adesn.service.datasets import parquet
 from adesn.service.datasets.schemas import Column, Dataset
 from adesn.service.datasets.tables import datasets
-from adesn.service.errors import Invalid, NotFound, listed, quoted
-from adesn.service.schemas import MAX_INT, Page, Paging
 from adesn.service.storage.database import Database
 from adesn.service.storage.files import Files
 
@@ -25,7 +25,7 @@ class Datasets:
     def add(self, dataset: Dataset, series: Series, job: str | None = None) -> None:
         file, content = dataset_file(dataset.id), parquet.encode(series)
         description = dataset.model_dump(exclude={"id", "created_at"})
-        with self._files.recording(file, content, self._database) as connection:
+        with self._files.storing(file, content, self._database) as connection:
             record = {"id": dataset.id, "created_at": time.time(), "description": description}
             connection.execute(datasets.insert().values(**record, job=job))
 

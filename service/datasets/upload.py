@@ -1,51 +1,22 @@
-"""From a request's body to a stored dataset."""
+"""From an uploaded file to a stored dataset."""
 
-import asyncio
-import shutil
-import tempfile
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
-from starlette.datastructures import UploadFile
-from starlette.requests import ClientDisconnect, Request
 
 from adesn.core import Series
-from adesn.service.clock import leaps_ahead, moment
+from adesn.service.base.clock import leaps_ahead, moment
+from adesn.service.base.errors import Invalid
+from adesn.service.base.limits import Limits
 from adesn.service.datasets.reading import ReadOptions, Table, read_table
 from adesn.service.datasets.schemas import Dataset
 from adesn.service.datasets.store import Datasets, describe_columns
-from adesn.service.errors import Invalid, Malformed
-from adesn.service.limits import Limits
 from adesn.service.storage.tables import new_id
-from adesn.service.web.bodies import bounded
 
 # Times with no offset may be in any zone, and no zone is a day ahead of UTC.
 ZONE_SLACK_SECONDS = 86_400
-
-
-@asynccontextmanager
-async def received(request: Request, limit: int) -> AsyncIterator[tuple[Path, str | None]]:
-    """The uploaded file on disk, and its name if it came in a form."""
-    request = Request(request.scope, bounded(request.receive, dict(request.headers.raw), limit))
-    with tempfile.TemporaryDirectory(prefix="adesn-upload-") as folder:
-        path, name = Path(folder, "upload"), None
-        try:
-            with path.open("wb") as file:  # noqa: ASYNC230 - chunks go to the page cache.
-                if request.headers.get("content-type", "").lower().startswith("multipart/"):
-                    async with request.form(max_files=1, max_fields=10) as form:
-                        part = _only_file(form.multi_items())
-                        name = part.filename
-                        await asyncio.to_thread(shutil.copyfileobj, part.file, file)
-                else:
-                    async for chunk in request.stream():
-                        file.write(chunk)
-        except ClientDisconnect:
-            raise Malformed("The connection closed before the whole file arrived.") from None
-        yield path, name
 
 
 def ingest(
@@ -67,15 +38,6 @@ def ingest(
     )
     datasets.add(dataset, Series(table.values, table.time, table.wall_clock))
     return dataset
-
-
-def _only_file(parts: list[tuple[str, UploadFile | str]]) -> UploadFile:
-    if len(parts) != 1 or isinstance(parts[0][1], str):
-        raise Invalid(
-            "The form must hold one file and nothing else, as with `curl -F file=@data.csv`. "
-            "Options go in the query string."
-        )
-    return parts[0][1]
 
 
 def _refuse_leap(table: Table, latest: float) -> None:

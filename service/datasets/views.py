@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adesn.core import Series
-from adesn.service.clock import moments
+from adesn.service.base.clock import moments
 from adesn.service.web.replies import encode
 
 

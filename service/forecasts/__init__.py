@@ -1,1 +1,1 @@
-"""Forecasts of many steps, from a session or from the end of training."""
+"""What a prediction looks like to a client, for sessions, versions and watches alike."""

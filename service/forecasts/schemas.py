@@ -1,11 +1,31 @@
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from adesn.core import MAX_HORIZON
-from adesn.service.schemas import RequestBody
-from adesn.service.sessions.schemas import Bands, Numbers
+from adesn.service.base.schemas import RequestBody
+
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+
+Numbers = Annotated[list[Number | None], Field(fail_fast=True)]
+
+
+class Band(BaseModel):
+    value: float
+    lower: float
+    upper: float
+
+
+class Bands(BaseModel):
+    value: list[float]
+    lower: list[float]
+    upper: list[float]
+
+
+class RecentError(BaseModel):
+    mae: float | None
+    last_value_mae: float | None
 
 
 class ForecastQuery(RequestBody):

@@ -1,1 +1,1 @@
-"""Background work: the records, the worker that runs them and its supervisor."""
+"""Background work: its records, its queue, and one attempt at a job."""

@@ -6,25 +6,25 @@ DBOS accepts once, so no crash can leave a record without a place in the queue.
 
 from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, SetWorkflowID
 
-from adesn.service.jobs.execute import execute
-from adesn.service.services import Services
-from adesn.service.storage.database import open_engine
+from adesn.service.jobs.execute import Handlers, execute
+from adesn.service.jobs.store import Jobs
+from adesn.service.storage.database import Database, open_engine
 
 QUEUE = "jobs"
 _ACTIVE = ("ENQUEUED", "PENDING")
 
 
 class Queue:
-    def __init__(self, services: Services, worker: str) -> None:
-        self._jobs = services.jobs
+    def __init__(self, database: Database, jobs: Jobs, handlers: Handlers, worker: str) -> None:
+        self._jobs = jobs
         self._worker = worker
         self._enqueued: set[str] = set()
-        DBOS(config=_config(services, worker))
+        DBOS(config=_config(database, worker))
 
         # Attempts are counted in the job's record, which can tell a crash from an orderly stop.
         @DBOS.workflow(name="run_job", max_recovery_attempts=None)
         def run_job(job_id: str) -> None:
-            DBOS.run_step({"name": "execute"}, execute, services, job_id, worker)
+            DBOS.run_step({"name": "execute"}, execute, database, handlers, job_id, worker)
 
         self._workflow = run_job
         DBOS.launch()
@@ -56,7 +56,7 @@ class Queue:
         self._enqueued &= {each.workflow_id for each in workflows if each.status in _ACTIVE}
 
 
-def _config(services: Services, worker: str) -> DBOSConfig:
+def _config(database: Database, worker: str) -> DBOSConfig:
     config: DBOSConfig = {
         "name": "adesn",
         # Fixed, or an upgrade would strand the jobs that were queued before it.
@@ -66,8 +66,8 @@ def _config(services: Services, worker: str) -> DBOSConfig:
         "use_listen_notify": False,
         "log_level": "WARNING",
     }
-    url = services.database.url
-    if services.database.is_sqlite:
+    url = database.url
+    if database.is_sqlite:
         # A file of its own, or the queue's polling would compete with steps for the write lock.
         url = url.set(database=f"{url.database}.queue")
     config["system_database_engine"] = open_engine(url)

@@ -4,19 +4,19 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated
 
-from fastapi import Query, Response
-from fastapi.responses import StreamingResponse
+from fastapi import Depends, Query, Response
+from fastapi.sse import EventSourceResponse
 
-from adesn.service.errors import ServiceError
+from adesn.service.base.errors import ServiceError
+from adesn.service.base.lifecycle import Lifecycle
+from adesn.service.base.schemas import Page
 from adesn.service.jobs.schemas import Job, JobsQuery
-from adesn.service.schemas import Page
-from adesn.service.services import Services
+from adesn.service.jobs.store import Jobs
 from adesn.service.web.routing import NameInPath, Wired, feature_router
 
 router = feature_router("jobs")
 
 LONGEST_WAIT_SECONDS = 3600
-KEEP_ALIVE_SECONDS = 15
 
 
 def accepted(job: Job, response: Response) -> Job:
@@ -26,65 +26,62 @@ def accepted(job: Job, response: Response) -> Job:
 
 
 @router.get("/v1/jobs")
-def list_jobs(query: Annotated[JobsQuery, Query()], services: Wired) -> Page[Job]:
+def list_jobs(query: Annotated[JobsQuery, Query()], jobs: Wired[Jobs]) -> Page[Job]:
     """Jobs, newest first."""
-    return services.jobs.page(query)
+    return jobs.page(query)
 
 
 @router.get("/v1/jobs/{job_id}")
 async def get_job(
     job_id: NameInPath,
-    services: Wired,
+    jobs: Wired[Jobs],
+    lifecycle: Wired[Lifecycle],
     wait: Annotated[float, Query(ge=0, le=LONGEST_WAIT_SECONDS)] = 0,
 ) -> Job:
     """With `wait`, the reply comes when the job finishes or after that many seconds."""
     deadline = time.monotonic() + wait
-    async for job in _follow(services, job_id):
+    async for job in _follow(jobs, lifecycle, job_id):
         if time.monotonic() >= deadline:
             return job
     return job
 
 
-@router.get(
-    "/v1/jobs/{job_id}/events",
-    response_class=StreamingResponse,
-    responses={200: {"content": {"text/event-stream": {}}}},
-)
-def get_job_events(job_id: NameInPath, services: Wired) -> Response:
+def _existing(job_id: NameInPath, jobs: Wired[Jobs]) -> str:
+    """As a dependency it runs before the reply begins, while a 404 can still be sent."""
+    return jobs.get(job_id).id
+
+
+@router.get("/v1/jobs/{job_id}/events", response_class=EventSourceResponse)
+async def get_job_events(
+    found: Annotated[str, Depends(_existing)], jobs: Wired[Jobs], lifecycle: Wired[Lifecycle]
+) -> AsyncIterator[Job]:
     """Server-sent events, each holding the job, one for every change until it finishes."""
-    services.jobs.get(job_id)
-    headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
-    return StreamingResponse(_events(services, job_id), 200, headers, "text/event-stream")
+    sent = None
+    # Once the reply has begun, ending it is all that can be done; the client reconnects.
+    with suppress(ServiceError):
+        async for job in _follow(jobs, lifecycle, found):
+            if job != sent:
+                yield (sent := job)
 
 
 @router.post("/v1/jobs/{job_id}/cancel")
-def cancel_job(job_id: NameInPath, services: Wired) -> Job:
+def cancel_job(job_id: NameInPath, jobs: Wired[Jobs]) -> Job:
     """A cancelled job adds no version. One that has finished stays as it is."""
-    return services.jobs.cancel(job_id)
+    return jobs.cancel(job_id)
 
 
 @router.delete("/v1/jobs/{job_id}", status_code=204)
-def delete_job(job_id: NameInPath, services: Wired) -> None:
+def delete_job(job_id: NameInPath, jobs: Wired[Jobs]) -> None:
     """Forget a finished job, and a backtest's rows. A trained version stays."""
-    services.jobs.delete(job_id)
+    jobs.delete(job_id)
 
 
-async def _follow(services: Services, job_id: str) -> AsyncIterator[Job]:
+async def _follow(jobs: Jobs, lifecycle: Lifecycle, job_id: str) -> AsyncIterator[Job]:
     began = time.monotonic()
     while True:
-        job = await asyncio.to_thread(services.jobs.get, job_id)
+        job = await asyncio.to_thread(jobs.get, job_id)
         yield job
-        if job.finished or services.stopping.is_set():
+        if job.finished or lifecycle.stopping.is_set():
             return
         # Looking less often as the wait grows adds only a few percent to any job's time.
         await asyncio.sleep(min(0.5, 0.015 + (time.monotonic() - began) / 50))
-
-
-async def _events(services: Services, job_id: str) -> AsyncIterator[str]:
-    sent, sent_at = None, 0.0
-    # Once the reply has begun, ending it is all that can be done; the client reconnects.
-    with suppress(ServiceError):
-        async for job in _follow(services, job_id):
-            if job != sent or time.monotonic() - sent_at > KEEP_ALIVE_SECONDS:
-                sent, sent_at = job, time.monotonic()
-                yield f"data: {job.model_dump_json()}\n\n"

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import sqlalchemy as sa
 
-from adesn.service.errors import Conflict, Unavailable
+from adesn.service.base.errors import Conflict, Unavailable
 from adesn.service.jobs.schemas import UNFINISHED
 from adesn.service.jobs.tables import jobs
 from adesn.service.storage.database import Database

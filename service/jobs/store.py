@@ -1,27 +1,34 @@
 """Jobs' records, which are the truth about a job. The queue only decides where it runs."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, get_args
 
 import sqlalchemy as sa
 
-from adesn.service.datasets.store import Datasets
-from adesn.service.errors import Conflict, NotFound, Unavailable, quoted
+from adesn.service.base.errors import Conflict, NotFound, Unavailable, quoted
+from adesn.service.base.schemas import Page
+from adesn.service.base.settings import Settings
 from adesn.service.jobs.schemas import UNFINISHED, Job, JobsQuery, State
 from adesn.service.jobs.tables import jobs, workers
-from adesn.service.schemas import Page
-from adesn.service.settings import Settings
 from adesn.service.storage.database import Database
 from adesn.service.storage.tables import new_id
 
 _unfinished = jobs.c.state.in_(UNFINISHED)
 
 
+class QueueFull(Unavailable):
+    pass
+
+
 class Jobs:
-    def __init__(self, database: Database, datasets: Datasets, settings: Settings) -> None:
+    def __init__(
+        self, database: Database, settings: Settings, delete_products: Callable[[list[str]], None]
+    ) -> None:
+        """`delete_products` removes whatever lasts only as long as the jobs with these ids."""
         self._database = database
-        self._datasets = datasets
+        self._delete_products = delete_products
         self._limits = settings.limits
         self._worker_timeout = settings.worker_timeout_seconds
 
@@ -31,13 +38,17 @@ class Jobs:
         request: Mapping[str, Any],
         model: str | None = None,
         version: int | None = None,
+        within: sa.Connection | None = None,
     ) -> Job:
-        """Queue a job. `request["datasets"]`, if present, are kept from deletion until it ends."""
+        """Queue a job, in a transaction of its own or `within` the caller's.
+
+        `request["datasets"]`, if present, are kept from deletion until it ends.
+        """
         job_id = new_id("job")
-        with self._database.write() as connection:
+        with nullcontext(within) if within else self._database.write() as connection:
             queued = connection.execute(sa.select(sa.func.count()).where(jobs.c.state == "queued"))
             if queued.scalar_one() >= self._limits.queued_jobs:
-                raise Unavailable(
+                raise QueueFull(
                     f"The queue is at its limit of {self._limits.queued_jobs} jobs. "
                     "Wait, cancel some, or add workers."
                 )
@@ -116,7 +127,7 @@ class Jobs:
             connection.execute(workers.delete().where(workers.c.id == worker))
 
     def _delete(self, ids: list[str]) -> None:
-        self._datasets.delete_made_by(ids)
+        self._delete_products(ids)
         with self._database.write() as connection:
             connection.execute(jobs.delete().where(jobs.c.id.in_(ids)))
 
@@ -125,6 +136,11 @@ def unfinished_for_model(connection: sa.Connection, model: str) -> str | None:
     query = sa.select(jobs.c.id).where(_unfinished, jobs.c.model == model).limit(1)
     job_id: str | None = connection.scalar(query)
     return job_id
+
+
+def withdraw(connection: sa.Connection, ids: Sequence[str]) -> None:
+    """Forget jobs that have made nothing of their own. One that is running stops."""
+    connection.execute(jobs.delete().where(jobs.c.id.in_(ids)))
 
 
 def cancel_for_model(connection: sa.Connection, model: str) -> None:

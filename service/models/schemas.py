@@ -4,7 +4,7 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from adesn.core import Report, Spec
-from adesn.service.schemas import Name, RequestBody
+from adesn.service.base.schemas import Name, RequestBody
 
 MOST_DATASETS = 100
 

@@ -6,17 +6,16 @@ import io
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import sqlalchemy as sa
 
 from adesn.core import FormatError, Model, Spec
-from adesn.service.errors import Conflict, Damaged, NotFound, quoted
+from adesn.service.base.errors import Conflict, Damaged, NotFound, quoted
+from adesn.service.base.schemas import Page, Paging
 from adesn.service.jobs.store import cancel_for_model, unfinished_for_model
 from adesn.service.models.schemas import ModelInfo, Version
 from adesn.service.models.tables import models, versions
-from adesn.service.schemas import Page, Paging
-from adesn.service.sessions.tables import sessions
 from adesn.service.storage.database import Database
 from adesn.service.storage.files import Files
 from adesn.service.storage.tables import new_id
@@ -29,10 +28,23 @@ class ModelFile(NamedTuple):
     sha256: str
 
 
+class Dependants(Protocol):
+    """The sessions that run on models."""
+
+    def count(self, connection: sa.Connection, name: str, version: int | None) -> tuple[int, str]:
+        """How many use a version, or any version, and the id of one."""
+
+    def delete(self, connection: sa.Connection, name: str) -> None: ...
+
+    def move(self, models: "Models", name: str, version: int, model: Model) -> int:
+        """Move those that are not pinned to a version, and say how many there were."""
+
+
 class Models:
-    def __init__(self, database: Database, files: Files) -> None:
+    def __init__(self, database: Database, files: Files, dependants: Dependants) -> None:
         self._database = database
         self._files = files
+        self._dependants = dependants
         # Files never change and their names are never used again, so this cannot go stale.
         self.load = functools.lru_cache(CACHED_MODELS)(self._load)
 
@@ -60,11 +72,11 @@ class Models:
             find_model(connection, name, lock=True)
             if not force:
                 advice = "Pass force=true to delete its sessions and cancel its jobs."
-                _refuse_if_used(connection, sessions.c.model == name, advice)
+                self._refuse_if_used(connection, name, None, advice)
                 if job := unfinished_for_model(connection, name):
                     raise Conflict(f"Job {job} is using it. {advice}")
             cancel_for_model(connection, name)
-            connection.execute(sessions.delete().where(sessions.c.model == name))
+            self._dependants.delete(connection, name)
             removal = versions.delete().where(versions.c.model == name)
             files = connection.scalars(removal.returning(versions.c.file)).all()
             connection.execute(models.delete().where(models.c.name == name))
@@ -78,7 +90,7 @@ class Models:
         buffer = io.BytesIO()
         model.save(buffer)
         file, content = f"models/{new_id('model')}.joblib", buffer.getvalue()
-        with self._files.recording(file, content, self._database) as connection:
+        with self._files.storing(file, content, self._database) as connection:
             if _shape(find_model(connection, name, lock=True)) != _shape(model.spec):
                 raise Conflict(f"The model {quoted(name)} has other inputs or targets.")
             following = models.c.last_version + 1
@@ -113,18 +125,21 @@ class Models:
             row = find_version(connection, name, number)
         return row["version"], ModelFile(row["file"], row["sha256"])
 
-    def make_current(self, name: str, number: int) -> None:
+    def promote(self, name: str, number: int) -> int:
+        """Make a version current. Returns how many sessions moved to it."""
+        model = self.load(self.file(name, number)[1])
         with self._database.write() as connection:
             find_model(connection, name, lock=True)
             find_version(connection, name, number)
             connection.execute(models.update().where(models.c.name == name).values(version=number))
+        return self._dependants.move(self, name, number, model)
 
     def delete_version(self, name: str, number: int) -> None:
         with self._database.write() as connection:
             current = find_model(connection, name, lock=True).version
             file = find_version(connection, name, number)["file"]
-            users = (sessions.c.model == name) & (sessions.c.version == number)
-            _refuse_if_used(connection, users, "Delete them, or promote another version, first.")
+            advice = "Delete them, or promote another version, first."
+            self._refuse_if_used(connection, name, number, advice)
             own = versions.c.model == name
             connection.execute(versions.delete().where(own, versions.c.version == number))
             if number == current:
@@ -141,6 +156,15 @@ class Models:
                 "Restore it from a backup, or train the model again."
             )
         return content
+
+    def _refuse_if_used(
+        self, connection: sa.Connection, name: str, version: int | None, advice: str
+    ) -> None:
+        count, example = self._dependants.count(connection, name, version)
+        if count:
+            raise Conflict(
+                f"It is in use by {count} session(s), such as {quoted(example)}. {advice}"
+            )
 
     def _load(self, file: ModelFile) -> Model:
         try:
@@ -176,13 +200,6 @@ def find_version(connection: sa.Connection, name: str, number: int | None) -> sa
 def _shape(spec: Spec) -> tuple[Sequence[str], ...]:
     """What every version of a model must share, so that a session can move between them."""
     return spec.input_names, spec.targets
-
-
-def _refuse_if_used(connection: sa.Connection, which: sa.ColumnElement[bool], advice: str) -> None:
-    query = sa.select(sa.func.count(), sa.func.min(sessions.c.id)).where(which)
-    count, example = connection.execute(query).one()
-    if count:
-        raise Conflict(f"It is in use by {count} session(s), such as {quoted(example)}. {advice}")
 
 
 def _model(row: sa.RowMapping) -> ModelInfo:

@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adesn.core import REASONS, Column
-from adesn.service.clock import moment, moments
-from adesn.service.sessions.journal import Rows
+from adesn.core.engine.replies import PREDICTION_WIDTH
+from adesn.core.numeric.memory import Floats
+from adesn.service.base.clock import moment, moments
+from adesn.service.forecasts.replies import by_target
 
 IGNORED = "The row's time is not later than the last row's, so it was ignored."
 
@@ -20,8 +22,9 @@ def one_answer(targets: Sequence[str], seq: int, answer: Sequence[float]) -> dic
     prediction = {}
     at = _FIRST_TARGET
     for name in targets:
-        prediction[name] = {"value": answer[at], "lower": answer[at + 1], "upper": answer[at + 2]}
-        at += 3
+        value, lower, upper = answer[at : at + PREDICTION_WIDTH]
+        prediction[name] = {"value": value, "lower": lower, "upper": upper}
+        at += PREDICTION_WIDTH
     return {
         "seq": seq,
         "time": moment(time),
@@ -34,11 +37,11 @@ def one_answer(targets: Sequence[str], seq: int, answer: Sequence[float]) -> dic
     }
 
 
-def many_answers(targets: Sequence[str], seqs: NDArray[np.int64], table: Rows) -> dict[str, Any]:
+def many_answers(targets: Sequence[str], seqs: NDArray[np.int64], table: Floats) -> dict[str, Any]:
     columns = np.ascontiguousarray(table.T)
     accepted = columns[Column.ACCEPTED] != 0
     codes = np.where(accepted, columns[Column.REASON], len(REASONS)).astype(np.intp)
-    bands = columns[_FIRST_TARGET:].reshape(len(targets), 3, len(table))
+    bands = columns[_FIRST_TARGET:].reshape(len(targets), PREDICTION_WIDTH, len(table))
     return {
         "seq": seqs,
         "time": moments(columns[Column.TIME]),
@@ -48,12 +51,4 @@ def many_answers(targets: Sequence[str], seqs: NDArray[np.int64], table: Rows) -
         "anomaly_score": columns[Column.SCORE],
         "alert": columns[Column.ALERT] != 0,
         "reason": np.array([*REASONS, IGNORED], object)[codes].tolist(),
-    }
-
-
-def by_target(targets: Sequence[str], bands: Rows) -> dict[str, dict[str, Rows]]:
-    """From an array [target, (value, lower, upper), row]."""
-    return {
-        name: {"value": value, "lower": lower, "upper": upper}
-        for name, (value, lower, upper) in zip(targets, bands, strict=True)
     }

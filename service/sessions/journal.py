@@ -1,51 +1,25 @@
 """A session on disk: a snapshot of its state, and a log of rows with their answers.
 
-The log is little-endian float64, a row after another: the time as sent, the values in the model's
-column order, then the answer as `Steps.table` has it. Its newest rows sit in the session's own
-record, and move to the `steps` table in blocks. A step then changes one record, and the records of
-many sessions share a page of the database.
+The log's newest rows, its *tail*, sit in the session's own record, and move to the `steps` table in
+blocks. A step then changes one record, and the records of many sessions share a page of the
+database.
 """
 
 import math
+import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import orjson
-from numpy.typing import NDArray
 
-from adesn.core import Column, FormatError, Model, Stream, StreamOptions
-from adesn.service.errors import Damaged, NotFound, quoted
+from adesn.core import FormatError, Stream, StreamOptions
+from adesn.core.numeric.memory import Floats
+from adesn.service.base.errors import Damaged, NotFound, quoted
 from adesn.service.models.store import ModelFile, Models
+from adesn.service.sessions.form import RowForm
 from adesn.service.sessions.schemas import Start
 from adesn.service.storage.database import Sql
-
-Rows = NDArray[np.float64]
-
-
-class Layout:
-    """What a session's rows look like, worked out once from its model."""
-
-    __slots__ = ("answer_at", "columns", "inputs", "step", "targets", "width", "zone")
-
-    def __init__(self, model: Model) -> None:
-        self.columns = model.spec.columns
-        self.inputs = model.spec.input_names
-        self.targets = tuple(model.spec.targets)
-        self.step = model.step_seconds
-        self.zone = ZoneInfo(model.spec.timezone)
-        self.answer_at = 1 + len(self.columns)
-        self.width = self.answer_at + Column.PREDICTION + 3 * len(self.targets)
-
-    def times(self, rows: Rows) -> Rows:
-        return rows[:, 0]
-
-    def values(self, rows: Rows) -> Rows:
-        return rows[:, 1 : self.answer_at]
-
-    def answers(self, rows: Rows) -> Rows:
-        return rows[:, self.answer_at :]
 
 
 @dataclass(slots=True)
@@ -56,10 +30,10 @@ class Live:
     lineage: int
     seq: int
     stream: Stream
-    layout: Layout
+    form: RowForm
     start: Start
     alert: bool = False
-    tail: bytes = b""
+    tail: bytes = b""  # not sealed
     checked: object = None
     used_at: float = math.nan
 
@@ -85,7 +59,7 @@ def load(sql: Sql, models: Models, session_id: str) -> Live:
             stream = model.restore(state)
     except FormatError as error:
         raise Damaged(f"The session's state cannot be opened. {error} Reset it.") from error
-    live = Live(key, lineage, seq or 0, stream, Layout(model), start)
+    live = Live(key, lineage, seq or 0, stream, RowForm(model), start)
     if not catch_up(sql, live, head):
         raise Damaged("The session's log has lost rows. Reset it, or restore a backup.")
     return live
@@ -101,16 +75,16 @@ def model_files(sql: Sql, session_ids: Sequence[str]) -> list[ModelFile]:
 
 def catch_up(sql: Sql, live: Live, head: int) -> bool:
     """Replay the log up to its end, row `head`. False, moving nothing, if it is trimmed too far."""
-    rows = between(sql, live.key, live.layout, live.seq + 1, head)
+    rows = between(sql, live.key, live.form, live.seq + 1, head)
     if len(rows) != head - live.seq:
         return False
-    live.stream.run(live.layout.values(rows), live.layout.times(rows))
-    ((alert, live.tail),) = sql.rows("SELECT alert, tail FROM sessions WHERE key = ?", (live.key,))
-    live.seq, live.alert = head, bool(alert)
+    live.stream.run(live.form.values(rows), live.form.times(rows))
+    ((alert, tail),) = sql.rows("SELECT alert, tail FROM sessions WHERE key = ?", (live.key,))
+    live.seq, live.alert, live.tail = head, bool(alert), bytes(live.form.unseal(tail))
     return True
 
 
-def between(sql: Sql, key: int, layout: Layout, first: int, last: int) -> Rows:
+def between(sql: Sql, key: int, form: RowForm, first: int, last: int) -> Floats:
     """Rows `first` to `last` of the log, less any at the start that have been trimmed."""
     blocks = sql.rows(
         "SELECT seq, data FROM steps WHERE session = ? AND seq >= ? AND seq <="
@@ -119,9 +93,10 @@ def between(sql: Sql, key: int, layout: Layout, first: int, last: int) -> Rows:
     )
     if not blocks or blocks[-1][0] < last:
         blocks += sql.rows("SELECT seq, tail FROM sessions WHERE key = ?", (key,))
-    if any(len(data) % (8 * layout.width) for _, data in blocks):
-        raise Damaged("The session's log is damaged. Reset it, or restore a backup.")
-    rows = np.frombuffer(b"".join(data for _, data in blocks), "<f8").reshape(-1, layout.width)
+    bodies = [form.unseal(data) for _, data in blocks]
+    if blocks and sum(map(len, bodies[1:])) != (blocks[-1][0] - blocks[0][0]) * 8 * form.width:
+        raise Damaged("The session's log has lost rows. Reset it, or restore a backup.")
+    rows = np.frombuffer(b"".join(bodies), "<f8").reshape(-1, form.width)
     before = blocks[-1][0] - len(rows) if blocks else 0
     return rows[max(first - before - 1, 0) : max(last - before, 0)]
 
@@ -138,3 +113,7 @@ def save_snapshot(sql: Sql, key: int, seq: int, stream: Stream, history_rows: in
 
 def missing(session_id: str) -> NotFound:
     return NotFound(f"There is no session {quoted(session_id)}. POST /v1/sessions opens one.")
+
+
+def new_lineage() -> int:
+    return secrets.randbits(63)

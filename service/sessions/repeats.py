@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from adesn.core import Column
-from adesn.service.errors import Conflict
+from adesn.core.numeric.memory import Floats
+from adesn.service.base.errors import Conflict
 from adesn.service.sessions import journal
-from adesn.service.sessions.journal import Live, Rows
+from adesn.service.sessions.journal import Live
 from adesn.service.storage.database import Sql
 
 
@@ -19,10 +20,10 @@ def refuse_skip(live: Live, seq: int) -> None:
         )
 
 
-def earlier_answers(sql: Sql, live: Live, seq: int, rows: int) -> Rows:
+def earlier_answers(sql: Sql, live: Live, seq: int, rows: int) -> Floats:
     """The logged answers for up to `rows` rows from `seq`, after the one that stood before them."""
     first, last = max(seq - 1, 1), min(seq + rows - 1, live.seq)
-    logged = live.layout.answers(journal.between(sql, live.key, live.layout, first, last))
+    logged = live.form.answers(journal.between(sql, live.key, live.form, first, last))
     if len(logged) <= last - first:
         raise Conflict(
             f"seq: row {seq} was applied, but too long ago for its answer to be kept. "
@@ -38,7 +39,7 @@ def earlier_answers(sql: Sql, live: Live, seq: int, rows: int) -> Rows:
     return np.vstack([start, logged])
 
 
-def match_repeats(earlier: Rows, times: Rows) -> Rows:
+def match_repeats(earlier: Floats, times: Floats) -> Floats:
     """The answers that the leading rows of a repeated batch got, ignored rows among them.
 
     An ignored row has no `seq` and is not in the log, so it is known again by its time.

@@ -6,17 +6,18 @@ from typing import TypeVar
 
 import numpy as np
 
-from adesn.service.clock import leaps_ahead, moment, parse_time
-from adesn.service.errors import Invalid, listed, quoted
-from adesn.service.sessions.journal import Layout, Rows
+from adesn.core.numeric.memory import Floats
+from adesn.service.base.clock import leaps_ahead, moment, parse_time
+from adesn.service.base.errors import Invalid, listed, quoted
+from adesn.service.sessions.form import RowForm
 from adesn.service.sessions.schemas import StepsRequest
 
 Cell = TypeVar("Cell")
 
 
-def in_order(layout: Layout, values: Mapping[str, Cell], absent: Cell) -> list[Cell]:
+def in_order(form: RowForm, values: Mapping[str, Cell], absent: Cell) -> list[Cell]:
     """Every input must be named, so that a slip of spelling is never taken for a gap."""
-    columns = layout.columns
+    columns = form.columns
     if len(values) == len(columns):
         try:
             return [values[name] for name in columns]
@@ -27,7 +28,7 @@ def in_order(layout: Layout, values: Mapping[str, Cell], absent: Cell) -> list[C
             raise Invalid(
                 f"values: the model has no column {quoted(name)}. It takes {listed(columns)}."
             )
-    for name in layout.inputs:
+    for name in form.inputs:
         if name not in values:
             raise Invalid(
                 f"values: the input {quoted(name)} is absent. Send null if it is missing."
@@ -35,12 +36,10 @@ def in_order(layout: Layout, values: Mapping[str, Cell], absent: Cell) -> list[C
     return [values.get(name, absent) for name in columns]
 
 
-def checked_time(
-    layout: Layout, given: float | str | None, previous: float, latest: float
-) -> float:
+def checked_time(form: RowForm, given: float | str | None, previous: float, latest: float) -> float:
     """A row's time in epoch seconds, refused if it leaps past `latest`."""
-    time = parse_time(given, layout.zone, previous + (layout.step or 0))
-    if time > latest and leaps_ahead(time, previous, layout.step, latest):
+    time = parse_time(given, form.zone, previous + (form.step or 0))
+    if time > latest and leaps_ahead(time, previous, form.step, latest):
         raise Invalid(
             f"time: {moment(time)} is far ahead of the server's clock, and would hide the rows "
             "after it. Check the sender's clock and the time's offset."
@@ -64,25 +63,25 @@ def count_rows(request: StepsRequest) -> int:
     return rows
 
 
-def batch_values(layout: Layout, request: StepsRequest, rows: int) -> Rows:
-    columns = in_order(layout, request.values, [None] * rows)
+def batch_values(form: RowForm, request: StepsRequest, rows: int) -> Floats:
+    columns = in_order(form, request.values, [None] * rows)
     return np.ascontiguousarray(np.array(columns, np.float64).T)
 
 
 def batch_times(
-    layout: Layout, request: StepsRequest, rows: int, previous: float, latest: float
-) -> Rows:
+    form: RowForm, request: StepsRequest, rows: int, previous: float, latest: float
+) -> Floats:
     if request.time is None:
         return np.full(rows, math.nan)
     times = []
     for index, given in enumerate(request.time):
         try:
-            time = checked_time(layout, given, previous, latest)
+            time = checked_time(form, given, previous, latest)
         except Invalid as error:
             raise Invalid(error.detail.replace("time", f"time[{index}]", 1)) from None
         times.append(time)
         if given is None:
-            previous += layout.step or 0
+            previous += form.step or 0
         elif not time <= previous:
             previous = time
     return np.array(times)

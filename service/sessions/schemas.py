@@ -5,13 +5,12 @@ from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema
 from pydantic.json_schema import SkipJsonSchema
 
 from adesn.core import StreamOptions
-from adesn.service.clock import HOW_TO_SEND
-from adesn.service.schemas import Name, Overrides, Paging, RequestBody, VersionNumber
+from adesn.service.base.clock import HOW_TO_SEND
+from adesn.service.base.schemas import Name, Overrides, Paging, RequestBody, VersionNumber
+from adesn.service.forecasts.schemas import Band, Bands, Number, Numbers, RecentError
 from adesn.service.web.replies import Problem
 
 Start = Literal["trained", "cold"]
-Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
-Numbers = Annotated[list[Number | None], Field(fail_fast=True)]
 # One message for a bad time, in place of one for each member of the union.
 _ONE_ERROR = {"custom_error_type": "time", "custom_error_message": HOW_TO_SEND}
 Time = Annotated[
@@ -54,23 +53,6 @@ class ResetRequest(RequestBody):
 class SessionsQuery(Paging):
     model: Name | None = None
     order: Literal["id", "anomaly"] = Field("id", description="`anomaly` puts the worst first.")
-
-
-class Band(BaseModel):
-    value: float
-    lower: float
-    upper: float
-
-
-class Bands(BaseModel):
-    value: list[float]
-    lower: list[float]
-    upper: list[float]
-
-
-class RecentError(BaseModel):
-    mae: float | None
-    last_value_mae: float | None
 
 
 class SessionSummary(BaseModel):
@@ -165,13 +147,3 @@ class History(StepsReply):
     """Recent rows and their answers. A row's prediction is for the row after it."""
 
     values: dict[str, list[float | None]]
-
-
-class Incident(BaseModel):
-    first_seq: int
-    last_seq: int
-    first_time: datetime | None
-    last_time: datetime | None
-    ongoing: bool
-    peak_score: float
-    reason: str | None

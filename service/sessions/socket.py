@@ -5,10 +5,12 @@ from contextlib import suppress
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from adesn.service.errors import ServiceError
-from adesn.service.services import Services
+from adesn.service.base.errors import ServiceError
+from adesn.service.base.lifecycle import Lifecycle
+from adesn.service.sessions.group import Answer
 from adesn.service.sessions.schemas import StepRequest
-from adesn.service.sessions.turn import Answer
+from adesn.service.sessions.stepping import Stepper
+from adesn.service.sessions.store import Sessions
 from adesn.service.web.access import KEY_SUBPROTOCOL
 from adesn.service.web.bodies import parse
 from adesn.service.web.replies import as_service_error, encode
@@ -19,9 +21,15 @@ IN_FLIGHT = 256
 Pending = asyncio.Queue[asyncio.Future[Answer] | ServiceError | None]
 
 
-async def converse(websocket: WebSocket, session_id: str, services: Services) -> None:
-    await services.warm.wait()
-    await asyncio.to_thread(services.sessions.state, session_id)  # Refuses an unknown session.
+async def converse(
+    websocket: WebSocket,
+    session_id: str,
+    sessions: Sessions,
+    stepper: Stepper,
+    lifecycle: Lifecycle,
+) -> None:
+    await lifecycle.warm.wait()
+    await asyncio.to_thread(sessions.state, session_id)  # Refuses an unknown session.
     offered = KEY_SUBPROTOCOL in websocket.scope["subprotocols"]
     await websocket.accept(KEY_SUBPROTOCOL if offered else None)
     pending: Pending = asyncio.Queue(IN_FLIGHT)
@@ -30,7 +38,7 @@ async def converse(websocket: WebSocket, session_id: str, services: Services) ->
         while (message := await websocket.receive())["type"] == "websocket.receive":
             try:
                 request = parse(StepRequest, message.get("text") or message.get("bytes") or "")
-                await pending.put(services.stepper.step(session_id, request))
+                await pending.put(stepper.step(session_id, request))
             except ServiceError as error:
                 await pending.put(error)
         await pending.put(None)

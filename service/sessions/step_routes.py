@@ -6,7 +6,9 @@ from typing import Any
 from fastapi import Response, WebSocket
 from fastapi.routing import APIRoute
 
-from adesn.service.errors import ServiceError
+from adesn.service.base.errors import ServiceError
+from adesn.service.base.lifecycle import Lifecycle
+from adesn.service.sessions.group import Answer
 from adesn.service.sessions.schemas import (
     AddressedStep,
     ManyStepsReply,
@@ -17,7 +19,8 @@ from adesn.service.sessions.schemas import (
     StepsRequest,
 )
 from adesn.service.sessions.socket import converse
-from adesn.service.sessions.turn import Answer
+from adesn.service.sessions.stepping import Stepper
+from adesn.service.sessions.store import Sessions
 from adesn.service.web.bodies import parse
 from adesn.service.web.replies import Json
 from adesn.service.web.routing import NameInPath, Wired, feature_router
@@ -26,25 +29,25 @@ router = feature_router("steps")
 
 
 @router.post("/v1/sessions/{session_id}/step", response_model=StepReply)
-async def step(session_id: NameInPath, body: StepRequest, services: Wired) -> Response:
+async def step(session_id: NameInPath, body: StepRequest, stepper: Wired[Stepper]) -> Response:
     """Send row t, and get the prediction for row t+1 once the row is stored."""
-    await services.stepper.prepare((session_id,))
-    return Json(await services.stepper.step(session_id, body))
+    await stepper.prepare((session_id,))
+    return Json(await stepper.step(session_id, body))
 
 
 @router.post("/v1/sessions/{session_id}/steps", response_model=StepsReply)
-async def steps(session_id: NameInPath, body: StepsRequest, services: Wired) -> Response:
+async def steps(session_id: NameInPath, body: StepsRequest, stepper: Wired[Stepper]) -> Response:
     """Send many rows of one session. `seq` is the first row's. One bad row refuses them all."""
-    await services.stepper.prepare((session_id,))
-    return Json(await services.stepper.steps(session_id, body))
+    await stepper.prepare((session_id,))
+    return Json(await stepper.steps(session_id, body))
 
 
 @router.post("/v1/steps", response_model=ManyStepsReply)
-async def step_each(body: ManyStepsRequest, services: Wired) -> Response:
+async def step_each(body: ManyStepsRequest, stepper: Wired[Stepper]) -> Response:
     """Send a row each to many sessions, and get a result or an error for each, in order."""
     sound = [each for each in body.steps if isinstance(each, AddressedStep)]
-    await services.stepper.prepare(each.session for each in sound)
-    outcomes = iter(await services.stepper.step_each(sound))
+    await stepper.prepare(each.session for each in sound)
+    outcomes = iter(await stepper.step_each(sound))
     results: list[Answer] = []
     for each in body.steps:
         if isinstance(each, AddressedStep):
@@ -58,8 +61,14 @@ async def step_each(body: ManyStepsRequest, services: Wired) -> Response:
 
 
 @router.websocket("/v1/sessions/{session_id}/stream")
-async def stream(websocket: WebSocket, session_id: NameInPath, services: Wired) -> None:
-    await converse(websocket, session_id, services)
+async def stream(
+    websocket: WebSocket,
+    session_id: NameInPath,
+    sessions: Wired[Sessions],
+    stepper: Wired[Stepper],
+    lifecycle: Wired[Lifecycle],
+) -> None:
+    await converse(websocket, session_id, sessions, stepper, lifecycle)
 
 
 def fast_routes() -> list[APIRoute]:

@@ -7,29 +7,37 @@ up to date before it adds rows. So memory is only ever a cache, and any replica 
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
-from adesn.service.errors import ServiceError, TooLarge
-from adesn.service.health.metrics import Metrics
+from adesn.service.base.errors import ServiceError, TooLarge
+from adesn.service.base.instruments import Instruments
+from adesn.service.base.lifecycle import Lifecycle
+from adesn.service.base.settings import Settings
 from adesn.service.models.store import Models
 from adesn.service.sessions import journal
+from adesn.service.sessions.group import Answer, Outcome, StepGroup
 from adesn.service.sessions.journal import Live
 from adesn.service.sessions.rows import count_rows
 from adesn.service.sessions.schemas import AddressedStep, StepRequest, StepsRequest
-from adesn.service.sessions.turn import Answer, Outcome, Turn
-from adesn.service.settings import Settings
 from adesn.service.storage.database import Database, Sql
 from adesn.service.storage.group_commit import GroupCommit
+from adesn.service.storage.writer import Writer
 
 # The cache's room for each of `cached_sessions`. One target takes about 10 KB, and 64 a megabyte.
 BYTES_A_SESSION = 16 * 2**10
+# Up to this many rows take a few milliseconds.
+BRIEF_ROWS = 2_000
+GROUP_ROWS = 20_000
+WAITING_ROWS = 2_000_000
 
 
 class _Work(NamedTuple):
     sessions: Sequence[str]
-    apply: Callable[[Turn], Any]
+    rows: int
+    apply: Callable[[StepGroup], Any]
 
 
 class Stepper:
@@ -37,22 +45,23 @@ class Stepper:
         self,
         database: Database,
         models: Models,
-        metrics: Metrics,
+        instruments: Instruments,
         settings: Settings,
-        warm: asyncio.Event,
+        lifecycle: Lifecycle,
     ) -> None:
         self._database = database
         self._models = models
-        self._metrics = metrics
+        self._instruments = instruments
         self._limits = settings.limits
-        self._warm = warm
-        # Least recently used first. Only `write` and `discard` change it or the state in it.
+        self._warm = lifecycle.warm
+        # Least recently used first. Only `_commit` changes it or the state in it.
         self._cache: OrderedDict[str, Live] = OrderedDict()
         self._cached_bytes = 0
+        self._writer = Writer(database, fsync=settings.fsync_steps)
         self._commits = GroupCommit(
-            database, self, most_waiting=self._limits.waiting_requests, fsync=settings.fsync_steps
+            self._commit, most_waiting=self._limits.waiting_requests, most_size=WAITING_ROWS
         )
-        metrics.cached_sessions.set_function(lambda: len(self._cache))
+        instruments.cached_sessions.set_function(lambda: len(self._cache))
 
     async def prepare(self, session_ids: Iterable[str]) -> None:
         """Fetch what cold sessions need, so that a slow file store holds up no other session."""
@@ -62,42 +71,52 @@ class Stepper:
             await asyncio.to_thread(self._fetch_models, cold)
 
     def step(self, session_id: str, request: StepRequest) -> asyncio.Future[Answer]:
-        work = _Work((session_id,), lambda turn: turn.step(session_id, request))
-        return self._commits.submit(work, rows=1)
+        work = _Work((session_id,), 1, lambda group: group.step(session_id, request))
+        return self._commits.submit(work, 1)
 
     def steps(self, session_id: str, request: StepsRequest) -> asyncio.Future[Answer]:
         rows = count_rows(request)
         if rows > self._limits.batch_rows:
             limit = self._limits.batch_rows
             raise TooLarge(f"The batch has {rows:,} rows; the limit is {limit:,}. Split it.")
-        work = _Work((session_id,), lambda turn: turn.steps(session_id, request, rows))
+        work = _Work((session_id,), rows, lambda group: group.steps(session_id, request, rows))
         return self._commits.submit(work, rows)
 
     def step_each(self, steps: Sequence[AddressedStep]) -> asyncio.Future[list[Outcome]]:
         ids = [each.session for each in steps]
-        work = _Work(ids, lambda turn: list(map(turn.step, ids, steps)))
+        work = _Work(ids, len(ids), lambda group: list(map(group.step, ids, steps)))
         return self._commits.submit(work, len(steps))
 
     async def drop_idle(self) -> None:
         if self._cache:
-            await self._commits.submit(_Work((), lambda _: None), rows=0)
+            await self._commits.submit(_Work((), 0, lambda _: None), 0)
 
     async def close(self) -> None:
         await self._commits.close()
+        self._writer.close()
 
-    def write(self, sql: Sql, group: Sequence[_Work]) -> list[Any]:
-        lives = self._lock(sql, {each for work in group for each in work.sessions})
-        turn = Turn(sql, lives, self._limits)
-        results = [work.apply(turn) for work in group]
-        turn.finish()
-        self._metrics.rows.inc(turn.rows)
+    async def _commit(self, waiting: Iterator[_Work]) -> list[Any]:
+        works, rows = [], 0
+        for work in waiting:
+            works.append(work)
+            if (rows := rows + work.rows) >= GROUP_ROWS:
+                break
+        try:
+            write = partial(self._write, works)
+            return await self._writer.transact(write, brief=rows <= BRIEF_ROWS)
+        except Exception:
+            for session_id in {each for work in works for each in work.sessions}:
+                self._forget(session_id)  # Its memory may be ahead of the database.
+            raise
+
+    def _write(self, works: Sequence[_Work], sql: Sql) -> list[Any]:
+        lives = self._lock(sql, {each for work in works for each in work.sessions})
+        group = StepGroup(sql, lives, self._limits)
+        results = [work.apply(group) for work in works]
+        group.finish()
+        self._instruments.rows.inc(group.rows)
         self._evict()
         return results
-
-    def discard(self, group: Sequence[_Work]) -> None:
-        for work in group:
-            for session_id in work.sessions:
-                self._forget(session_id)
 
     def _lock(self, sql: Sql, ids: set[str]) -> dict[str, Live | ServiceError]:
         """Each session's current state, or why it cannot be had."""

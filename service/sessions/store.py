@@ -1,6 +1,5 @@
 """Everything done to a session other than stepping it. All of it works from the database alone."""
 
-import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,28 +8,26 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from adesn.core import Column, Model, StreamOptions
-from adesn.service.clock import moment
-from adesn.service.errors import Conflict, Damaged, quoted
-from adesn.service.limits import Limits
+from adesn.service.base.errors import Conflict, quoted
+from adesn.service.base.limits import Limits
+from adesn.service.base.schemas import Page, Paging
+from adesn.service.incidents.schemas import Incident
+from adesn.service.incidents.sessions import page_incidents
+from adesn.service.incidents.tables import incidents
 from adesn.service.models.store import Models
-from adesn.service.schemas import Page, Paging
 from adesn.service.sessions import journal
 from adesn.service.sessions.answers import many_answers, one_answer
-from adesn.service.sessions.journal import Layout, Live
+from adesn.service.sessions.journal import Live
 from adesn.service.sessions.schemas import (
-    Incident,
     Session,
     SessionRequest,
     SessionsQuery,
     SessionSummary,
     Start,
 )
-from adesn.service.sessions.tables import incidents, sessions, snapshots, steps
+from adesn.service.sessions.tables import sessions, snapshots, steps
 from adesn.service.storage.database import Database, Sql
 from adesn.service.storage.tables import new_id
-
-MOVED_TOGETHER = 20
 
 
 class Sessions:
@@ -91,23 +88,16 @@ class Sessions:
         with self._database.read() as connection:
             sql = Sql.within(connection)
             live = journal.load(sql, self._models, session_id)
-            layout = live.layout
-            rows = journal.between(sql, live.key, layout, live.seq - limit + 1, live.seq)
+            form = live.form
+            rows = journal.between(sql, live.key, form, live.seq - limit + 1, live.seq)
         seqs = np.arange(live.seq - len(rows), live.seq) + 1
-        values = dict(zip(layout.columns, np.ascontiguousarray(layout.values(rows).T), strict=True))
-        return {**many_answers(layout.targets, seqs, layout.answers(rows)), "values": values}
+        values = dict(zip(form.columns, np.ascontiguousarray(form.values(rows).T), strict=True))
+        return {**many_answers(form.targets, seqs, form.answers(rows)), "values": values}
 
     def incidents(self, session_id: str, paging: Paging) -> Page[Incident]:
         with self._database.read() as connection:
             record = _find(connection, session_id)
-
-            def build(row: sa.RowMapping) -> Incident:
-                times = {name: moment(row[name]) for name in ("first_time", "last_time")}
-                ongoing = row["last_seq"] == record["seq"]
-                return Incident.model_validate({**row, **times, "ongoing": ongoing})
-
-            query = incidents.select().where(incidents.c.session == record["key"])
-            return paging.page(connection, query.order_by(incidents.c.first_seq.desc()), build)
+            return page_incidents(connection, record["key"], record["seq"], paging)
 
     def reset(self, session_id: str, start: Start | None) -> Session:
         with self._locked(session_id) as (connection, record):
@@ -121,41 +111,6 @@ class Sessions:
         with self._locked(session_id) as (connection, record):
             connection.execute(sessions.delete().where(sessions.c.key == record["key"]))
 
-    def move_all(self, name: str, version: int, model: Model) -> int:
-        """Move a model's unpinned sessions to a version, a few at a time so that steps go on."""
-        others = sessions.select().where(
-            sessions.c.model == name, sessions.c.version != version, ~sessions.c.pinned
-        )
-        with self._database.read() as connection:
-            keys = sorted(connection.scalars(others.with_only_columns(sessions.c.key)))
-        moved = 0
-        for at in range(0, len(keys), MOVED_TOGETHER):
-            some = others.where(sessions.c.key.in_(keys[at : at + MOVED_TOGETHER]))
-            with self._database.write() as connection:
-                locked = connection.execute(some.order_by(sessions.c.key).with_for_update())
-                for record in locked.mappings().all():
-                    if record["seq"]:
-                        self._hand_over(Sql.within(connection), record, model)
-                    change = sessions.update().where(sessions.c.key == record["key"])
-                    connection.execute(change.values(version=version, lineage=_lineage()))
-                    moved += 1
-            time.sleep(0.002)  # SQLite's lock has no queue, so waiting steps need a gap.
-        return moved
-
-    def _hand_over(self, sql: Sql, record: sa.RowMapping, model: Model) -> None:
-        key, seq, history = record["key"], record["seq"], self._limits.history_rows
-        layout = Layout(model)
-        rows = journal.between(sql, key, layout, seq - history + 1, seq)
-        values, times = layout.values(rows), layout.answers(rows)[:, Column.TIME]
-        try:
-            old = journal.load(sql, self._models, record["id"]).stream
-            stream = model.take_over(old, values, times)
-        except Damaged:
-            # Promoting a sound version is the way out from a damaged one, so it must not fail.
-            stream = model.stream("cold", StreamOptions(**record["options"]))
-            stream.run(values, times)
-        journal.save_snapshot(sql, key, seq, stream, history)
-
     @contextmanager
     def _locked(self, session_id: str) -> Iterator[tuple[sa.Connection, sa.RowMapping]]:
         with self._database.write() as connection:
@@ -164,7 +119,7 @@ class Sessions:
     def _describe(self, connection: sa.Connection, session_id: str) -> Session:
         record = _find(connection, session_id)
         live = journal.load(Sql.within(connection), self._models, session_id)
-        latest = one_answer(live.layout.targets, live.seq, live.stream.latest().table[0].tolist())
+        latest = one_answer(live.form.targets, live.seq, live.stream.latest().table[0].tolist())
         recent_error = live.stream.recent_error()
         return Session.model_validate({**latest, **record, "recent_error": recent_error})
 
@@ -178,11 +133,7 @@ class Sessions:
 
 def _fresh(start: Start) -> dict[str, Any]:
     empty = {"seq": 0, "stepped_at": None, "anomaly_score": None, "alert": False, "tail": b""}
-    return {"start": start, "lineage": _lineage(), **empty}
-
-
-def _lineage() -> int:
-    return secrets.randbits(63)
+    return {"start": start, "lineage": journal.new_lineage(), **empty}
 
 
 def _count(connection: sa.Connection) -> int:

@@ -1,12 +1,6 @@
 import sqlalchemy as sa
 
-from adesn.service.storage.tables import Json, Key, metadata
-
-
-def _session() -> sa.Column[int]:
-    owner = sa.ForeignKey("sessions.key", ondelete="CASCADE")
-    return sa.Column("session", Key, owner, primary_key=True, autoincrement=False)
-
+from adesn.service.storage.tables import Json, Key, metadata, of_session
 
 sessions = sa.Table(
     "sessions",
@@ -36,7 +30,7 @@ sessions = sa.Table(
 steps = sa.Table(
     "steps",
     metadata,
-    _session(),
+    of_session(),
     # The last of the rows in this block of the log.
     sa.Column("seq", sa.BigInteger, primary_key=True),
     sa.Column("data", sa.LargeBinary, nullable=False),
@@ -46,19 +40,11 @@ steps = sa.Table(
 snapshots = sa.Table(
     "snapshots",
     metadata,
-    _session(),
+    of_session(),
     sa.Column("seq", sa.BigInteger, nullable=False),
     sa.Column("state", sa.LargeBinary, nullable=False),
 )
 
-incidents = sa.Table(
-    "incidents",
-    metadata,
-    _session(),
-    sa.Column("first_seq", sa.BigInteger, primary_key=True),
-    sa.Column("last_seq", sa.BigInteger, nullable=False),
-    sa.Column("first_time", sa.Double),
-    sa.Column("last_time", sa.Double),
-    sa.Column("peak_score", sa.Double, nullable=False),
-    sa.Column("reason", sa.Text),
-)
+
+_exported = sessions.c.export.is_not(None)
+sa.Index("ix_sessions_exported", sessions.c.key, sqlite_where=_exported, postgresql_where=_exported)

@@ -10,8 +10,8 @@ import orjson
 import sqlalchemy as sa
 import structlog
 
-from adesn.service.errors import StartupError, Unavailable
-from adesn.service.settings import Settings
+from adesn.service.base.errors import StartupError, Unavailable
+from adesn.service.base.settings import Settings
 
 log = structlog.get_logger(__name__)
 

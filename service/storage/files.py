@@ -13,8 +13,8 @@ import sqlalchemy as sa
 import structlog
 from fsspec.implementations.local import LocalFileSystem
 
-from adesn.service.errors import Damaged, ServiceError, StartupError, Unavailable
-from adesn.service.settings import Settings
+from adesn.service.base.errors import Damaged, ServiceError, StartupError, Unavailable
+from adesn.service.base.settings import Settings
 from adesn.service.storage.database import Database
 
 log = structlog.get_logger(__name__)
@@ -48,7 +48,7 @@ class Files:
                 self._store.pipe_file(f"{self._root}/{name}", bytes(content))
 
     @contextmanager
-    def recording(
+    def storing(
         self, name: str, content: bytes | memoryview, database: Database
     ) -> Iterator[sa.Connection]:
         """Write a new file, then open the transaction that stores its record."""

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from adesn.service.errors import StartupError
+from adesn.service.base.errors import StartupError
 from adesn.service.storage.database import Database
 
 MIGRATIONS = Path(__file__).parent / "migrations"

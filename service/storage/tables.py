@@ -13,3 +13,9 @@ Json = sa.JSON(none_as_null=True)
 
 def new_id(kind: str) -> str:
     return f"{kind}_{secrets.token_hex(10)}"
+
+
+def of_session() -> sa.Column[int]:
+    """The first column of a table whose records go when their session does."""
+    owner = sa.ForeignKey("sessions.key", ondelete="CASCADE")
+    return sa.Column("session", Key, owner, primary_key=True, autoincrement=False)

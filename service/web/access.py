@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 
 import structlog
 
-from adesn.service.errors import Forbidden, StartupError, Unauthenticated
-from adesn.service.settings import Settings
+from adesn.service.base.errors import Forbidden, StartupError, Unauthenticated
+from adesn.service.base.settings import Settings
 from adesn.service.storage.files import write_whole
 from adesn.service.storage.tables import new_id
 

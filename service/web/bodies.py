@@ -10,7 +10,14 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 from starlette.types import Message, Receive
 
-from adesn.service.errors import Invalid, Malformed, TooLarge, Unavailable, Unsupported, explain
+from adesn.service.base.errors import (
+    Invalid,
+    Malformed,
+    TooLarge,
+    Unavailable,
+    Unsupported,
+    explain,
+)
 
 Body = TypeVar("Body", bound=BaseModel)
 

@@ -6,6 +6,7 @@ import secrets
 import time
 import traceback
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, get_type_hints
 
 import structlog
@@ -14,8 +15,9 @@ from fastapi.routing import APIRoute
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
-from adesn.service.schemas import NAME
-from adesn.service.services import Services
+from adesn.service.base.instruments import Instruments
+from adesn.service.base.schemas import NAME
+from adesn.service.base.settings import Settings
 from adesn.service.web.access import Access
 from adesn.service.web.bodies import BodyBudget, parse, read_body
 from adesn.service.web.replies import as_service_error, problem_response
@@ -32,26 +34,35 @@ _UPLOADS = re.compile(r"/v1/(datasets|models/[^/]+/versions)")
 class FastLane:
     """Calls a POST route's own function directly, without FastAPI's routing and injection.
 
-    The function takes `body`, `services` and names from its path, and returns a Response.
+    The function takes `body`, wired parts and names from its path, and returns a Response.
     """
 
-    def __init__(self, route: APIRoute) -> None:
+    def __init__(self, route: APIRoute, parts: Mapping[type, object]) -> None:
         self.route = route
         self.match = re.compile(re.sub(r"\{(\w+)\}", rf"(?P<\1>{NAME})", route.path)).fullmatch
-        self._schema = get_type_hints(route.endpoint)["body"]
-        self._endpoint: Callable[..., Awaitable[Response]] = route.endpoint
+        kinds = get_type_hints(route.endpoint)
+        wired = {name: parts[kind] for name, kind in kinds.items() if kind in parts}
+        self._schema = kinds["body"]
+        self._endpoint: Callable[..., Awaitable[Response]] = partial(route.endpoint, **wired)
 
-    def __call__(self, body: bytes, services: Services, names: Mapping[str, Any]) -> Awaitable[Any]:
-        return self._endpoint(body=parse(self._schema, body), services=services, **names)
+    def __call__(self, body: bytes, names: Mapping[str, Any]) -> Awaitable[Any]:
+        return self._endpoint(body=parse(self._schema, body), **names)
 
 
 class Gate:
-    def __init__(self, app: FastAPI, services: Services, fast_routes: Iterable[APIRoute]) -> None:
+    def __init__(
+        self,
+        app: FastAPI,
+        settings: Settings,
+        instruments: Instruments,
+        fast_routes: Iterable[APIRoute],
+    ) -> None:
         self._app = app
-        self._services = services
-        self._access = Access(services.settings)
-        self._lanes = [FastLane(route) for route in fast_routes]
-        self._budget = BodyBudget(8 * services.limits.body_bytes)
+        self._instruments = instruments
+        self._body_bytes = settings.limits.body_bytes
+        self._access = Access(settings)
+        self._lanes = [FastLane(route, app.state.parts) for route in fast_routes]
+        self._budget = BodyBudget(8 * self._body_bytes)
         self._id_prefix = secrets.token_hex(4).encode()
         self._counter = itertools.count(1)
 
@@ -105,7 +116,7 @@ class Gate:
 
         seconds = time.perf_counter() - began
         route = getattr(scope.get("route"), "path", None)
-        self._services.metrics.observe(method, route, status, seconds)
+        self._instruments.observe(method, route, status, seconds)
         if status >= 400 or not (fast or _QUIET.fullmatch(path)):
             fields = {"method": method, "path": path, "status": status, "detail": detail}
             log.info("request", request_id=request_id.decode(), seconds=round(seconds, 4), **fields)
@@ -116,8 +127,8 @@ class Gate:
         for lane in self._lanes:
             if found := lane.match(scope["path"]):
                 scope["route"] = lane.route
-                body = await read_body(receive, headers, self._services.limits.body_bytes)
-                response = await lane(body, self._services, found.groupdict())
+                body = await read_body(receive, headers, self._body_bytes)
+                response = await lane(body, found.groupdict())
                 await response(scope, receive, send)
                 return True
         return False

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from starlette.responses import Response
 
 from adesn.core import AdesnError
-from adesn.service.errors import Invalid, ServiceError, Unavailable
+from adesn.service.base.errors import Invalid, ServiceError, Unavailable
 
 log = structlog.get_logger(__name__)
 

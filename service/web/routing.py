@@ -1,28 +1,37 @@
 """What a feature's routes are declared with."""
 
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import pydantic_core
 from fastapi import APIRouter, Depends, Path, Request, Response
 from fastapi.requests import HTTPConnection
 from fastapi.routing import APIRoute
 
-from adesn.service.errors import Malformed
-from adesn.service.schemas import MAX_INT, NAME_PATTERN
-from adesn.service.services import Services
+from adesn.service.base.errors import Malformed
+from adesn.service.base.schemas import MAX_INT, NAME_PATTERN
 from adesn.service.web.bodies import read_body
 
 # Bodies that carry settings rather than rows.
 SETTINGS_BODY_BYTES = 2**20
 
 
-async def _services(connection: HTTPConnection) -> Services:
-    services: Services = connection.app.state.services
-    return services
+Part = TypeVar("Part")
+
+if TYPE_CHECKING:
+    Wired = Annotated[Part, "given by the app"]
+else:
+
+    class Wired:
+        """A route's argument `models: Wired[Models]` is the app's one part of that class."""
+
+        def __class_getitem__(cls, kind):
+            async def part(connection: HTTPConnection):
+                return connection.app.state.parts[kind]
+
+            return Annotated[kind, Depends(part)]
 
 
-Wired = Annotated[Services, Depends(_services)]
 NameInPath = Annotated[str, Path(pattern=NAME_PATTERN)]
 NumberInPath = Annotated[int, Path(ge=1, le=MAX_INT, examples=[1])]
 
@@ -44,7 +53,7 @@ class _ParsedRequest(Request):
             raise Malformed(f"The body is not valid JSON: {error}.") from None
 
 
-class _Route(APIRoute):
+class _JsonRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
@@ -56,7 +65,7 @@ class _Route(APIRoute):
 
 
 def feature_router(tag: str) -> APIRouter:
-    return APIRouter(tags=[tag], route_class=_Route)
+    return APIRouter(tags=[tag], route_class=_JsonRoute)
 
 
 def file_body(description: str, *media_types: str) -> dict[str, Any]:

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from adesn.service.base.limits import Limits
 from adesn.service.datasets.reading.options import ReadOptions
 from adesn.service.datasets.reading.table import Table
-from adesn.service.limits import Limits
 
 __all__ = ["ReadOptions", "Table", "read_table"]
 
@@ -15,7 +15,7 @@ def read_table(path: Path, options: ReadOptions, limits: Limits) -> Table:
     import pyarrow as pa
 
     from adesn.service.datasets.reading.assemble import assemble
-    from adesn.service.datasets.reading.formats import read_grid
+    from adesn.service.datasets.reading.files.formats import read_grid
 
     try:
         return assemble(read_grid(path, options, limits), options, limits)

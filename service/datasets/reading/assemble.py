@@ -6,7 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from adesn.service.base.errors import Invalid, listed, quoted
+from adesn.service.base.limits import Limits
 from adesn.service.datasets.reading.axis import Axis, find_axis, typed_kind
+from adesn.service.datasets.reading.cells.numbers import NotNumbers, NumberReader
+from adesn.service.datasets.reading.cells.sentinels import blank_sentinels
+from adesn.service.datasets.reading.cells.spelling import MISSING, Kind, kind, usual_kind
 from adesn.service.datasets.reading.grid import (
     Cells,
     Grid,
@@ -17,15 +22,10 @@ from adesn.service.datasets.reading.grid import (
     where,
 )
 from adesn.service.datasets.reading.longform import Label, Series, find_labels, series_name, split
-from adesn.service.datasets.reading.numbers import NotNumbers, NumberReader
 from adesn.service.datasets.reading.options import ReadOptions
 from adesn.service.datasets.reading.order import usual_step
 from adesn.service.datasets.reading.reshape import reshape
-from adesn.service.datasets.reading.sentinels import blank_sentinels
-from adesn.service.datasets.reading.spelling import MISSING, Kind, kind, usual_kind
 from adesn.service.datasets.reading.table import Floats, Table
-from adesn.service.errors import Invalid, listed, quoted
-from adesn.service.limits import Limits
 
 _SUMMARY = (
     r"(?i)^\s*((grand |sub)?totals?|sum|summe|gesamt|average|avg|mean|min(imum)?|max(imum)?):?\s*$"

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from adesn.service.datasets.reading import times
+from adesn.service.base.errors import Invalid, listed, quoted
+from adesn.service.datasets.reading.cells import times
+from adesn.service.datasets.reading.cells.spelling import Kind
+from adesn.service.datasets.reading.cells.times import DAY, Times
 from adesn.service.datasets.reading.grid import Cells, Grid, floats, is_text, sample
 from adesn.service.datasets.reading.options import ReadOptions, TimeUnit
-from adesn.service.datasets.reading.spelling import Kind
 from adesn.service.datasets.reading.table import Floats
-from adesn.service.datasets.reading.times import DAY, Times
-from adesn.service.errors import Invalid, listed, quoted
 
 _DATE_WORDS = "date|datetime|date[ _/]time|datum|fecha|data|ds|day|month|period|日期"
 _TIME_WORDS = "time|time[ _]?stamp|zeit|zeitstempel|temps|tiempo|elapsed(?:[ _]time)?|时间|時間"

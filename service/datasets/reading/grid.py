@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from adesn.service.base.errors import TooLarge
+from adesn.service.base.limits import Limits
 from adesn.service.datasets.reading.table import Floats, Mask
-from adesn.service.errors import TooLarge
-from adesn.service.limits import Limits
 
 Cells: TypeAlias = Any  # an Arrow array, chunked or not, of text, numbers or timestamps
 

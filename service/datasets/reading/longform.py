@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from adesn.service.base.limits import Limits
 from adesn.service.datasets.reading.axis import column_named
 from adesn.service.datasets.reading.grid import Cells, Grid, check_size, distinct, sample
 from adesn.service.datasets.reading.order import oldest_first
 from adesn.service.datasets.reading.table import Floats, Indices
-from adesn.service.limits import Limits
 
 # Labels that say what was measured, and labels that say where.
 _WHAT = re.compile(

@@ -1,18 +1,18 @@
-"""Layouts that are not one row for each time and one column for each series, put in long form."""
+"""Tables that are not a row for each time and a column for each series, put in long form."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from adesn.service.base.errors import quoted
+from adesn.service.base.limits import Limits
+from adesn.service.datasets.reading.cells.spelling import Kind, kind
+from adesn.service.datasets.reading.cells.units import SCALES
 from adesn.service.datasets.reading.grid import Cells, Grid, distinct, stack
-from adesn.service.datasets.reading.spelling import Kind, kind
-from adesn.service.datasets.reading.units import SCALES
-from adesn.service.errors import quoted
-from adesn.service.limits import Limits
 
 
 def reshape(grid: Grid, kinds: dict[str, Kind], limits: Limits) -> bool:
-    """Change the grid if it has such a layout, and say whether it did."""
+    """Change the grid if it has such an arrangement, and say whether it did."""
     names, order = list(kinds), list(kinds.values())
     columns, rows = grid.columns, len(grid.rows)
     dated = [name for name in names if kind(name) == "date"]

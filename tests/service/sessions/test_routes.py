@@ -1,9 +1,7 @@
-import signal
-
 import numpy as np
 
 from tests.harness import Api, daily_cycle, problem, unique
-from tests.service.operations.parts import metric
+from tests.parts.jobs import metric
 
 TIMES, VALUES = daily_cycle(900, Api.TRAINING_ROWS)
 
@@ -91,27 +89,6 @@ def test_a_version_forecasts_as_a_new_session_does(api, model):
     assert api.ok("GET", f"/v1/models/{model}/versions/1/forecast?horizon=5") == fresh
 
 
-def test_everything_is_there_after_a_restart(start_server, new_database):
-    limits = {"ADESN_LIMITS__HISTORY_ROWS": "20", "ADESN_LIMITS__CACHED_SESSIONS": "1"}
-    server = start_server(new_database() | limits)
-    api = server.api
-    model = api.trained_model()
-    expected = api.steps(api.session(model), VALUES)["prediction"]["cpu"]["value"]
-    session, other, predictions = api.session(model), api.session(model), []
-    for first, how in ((0, signal.SIGTERM), (300, signal.SIGKILL), (600, None)):
-        for at in range(first, first + 300, 10):
-            predictions += api.steps(session, VALUES[at : at + 10])["prediction"]["cpu"]["value"]
-            api.step(other, 1)  # Pushes the first session out of memory.
-        if how:
-            records = [api.ok("GET", f"/v1/{kind}") for kind in ("datasets", "models", "jobs")]
-            server.stop(how)
-            server.start()
-            assert [api.ok("GET", f"/v1/{k}") for k in ("datasets", "models", "jobs")] == records
-    assert predictions == expected
-    trimmed = api.post(f"/v1/sessions/{session}/step", json={"values": {"cpu": 1}, "seq": 5})
-    assert "too long ago" in problem(trimmed, 409)
-
-
 def test_a_forecast_says_how_to_give_the_outside_inputs_that_it_needs(api):
     dataset = api.upload({"u": VALUES[1:], "cpu": VALUES[:-1]})
     path = f"/v1/sessions/{api.session(api.trained_model(dataset, inputs=['u']))}/forecast"
@@ -120,8 +97,8 @@ def test_a_forecast_says_how_to_give_the_outside_inputs_that_it_needs(api):
     assert len(reply["prediction"]["cpu"]["value"]) == 3
 
 
-def test_wide_sessions_leave_memory_before_their_count_is_reached(start_server):
-    api = start_server({"ADESN_LIMITS__CACHED_SESSIONS": "8"}).api
+def test_wide_sessions_leave_memory_before_their_count_is_reached(start_service):
+    api = start_service({"ADESN_LIMITS__CACHED_SESSIONS": "8"}).api
     names = list("abcdef")
     dataset = api.upload({name: VALUES[at : at + 200] for at, name in enumerate(names)})
     model = api.trained_model(dataset, targets=names, eta=[0])

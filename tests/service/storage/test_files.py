@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from adesn.core import Series
+from adesn.service.base.errors import Conflict, Damaged, StartupError, Unavailable
+from adesn.service.base.settings import Settings
 from adesn.service.datasets import parquet
-from adesn.service.errors import Conflict, Damaged, StartupError, Unavailable
-from adesn.service.settings import Settings
 from adesn.service.storage.database import Database
 from adesn.service.storage.files import Files
 
@@ -28,7 +28,7 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_no_other(tmp_path, monkeyp
 def test_a_file_whose_record_is_refused_is_removed(tmp_path):
     settings = Settings(data_dir=tmp_path)
     files = Files(settings)
-    with pytest.raises(Conflict), files.recording("a", b"content", Database(settings)):
+    with pytest.raises(Conflict), files.storing("a", b"content", Database(settings)):
         raise Conflict("refused")
     with pytest.raises(Damaged, match="missing"):
         files.read("a")

@@ -1,4 +1,3 @@
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,13 +6,12 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from adesn.service import app  # noqa: F401 - declares every feature's tables.
-from adesn.service.errors import StartupError
-from adesn.service.settings import Settings
+from adesn.service.app import services  # noqa: F401 - declares every feature's tables.
+from adesn.service.base.errors import StartupError
+from adesn.service.base.settings import Settings
 from adesn.service.storage.database import Database
 from adesn.service.storage.migrate import migrate
 from adesn.service.storage.tables import metadata
-from tests.service.operations.parts import adesn
 
 
 @pytest.fixture
@@ -68,14 +66,3 @@ def test_a_newer_database_is_refused(database):
         connection.execute(sa.text("UPDATE alembic_version SET version_num = '9999'"))
     with pytest.raises(StartupError, match=r"newer ADESN \(schema 9999"):
         migrate(database)
-
-
-def test_a_file_that_is_no_database_stops_the_server_with_a_reason(tmp_path):
-    path, content = tmp_path / "adesn.sqlite", b"something else\n" * 100
-    path.write_bytes(content)
-    server = adesn("serve", "--port", 0, "--data-dir", tmp_path, stderr=subprocess.PIPE)
-    _, errors = server.communicate(timeout=600)
-    assert server.returncode != 0
-    assert "not a database" in errors
-    assert "Traceback" not in errors
-    assert path.read_bytes() == content

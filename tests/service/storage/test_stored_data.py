@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.fixtures.generate import ENV, STORED, carry_on
-from tests.service.operations.parts import NO_WORKER
+from tests.parts.jobs import NO_WORKER
 
 # Processors differ in the last bits of single precision. The series' noise is 0.5.
 TOLERANCE = 0.005
@@ -26,11 +26,11 @@ def assert_holds(found, expected, where="reply"):
         assert found == expected, where
 
 
-def test_every_stored_folder_opens_and_carries_on(start_server, tmp_path):
+def test_every_stored_folder_opens_and_carries_on(start_service, tmp_path):
     releases = sorted(STORED.glob("*/recorded.json"))
     assert releases, "Write one with `python -m tests.fixtures.generate`."
     for file in releases:
         release, recorded = file.parent.name, json.loads(file.read_text())
         shutil.copytree(file.parent / "data", tmp_path / release / "data")
-        api = start_server(ENV | NO_WORKER, folder=release).api
+        api = start_service(ENV | NO_WORKER, folder=release).api
         assert_holds(carry_on(api, recorded["given"]), recorded["expected"], release)

@@ -1,7 +1,7 @@
 import pytest
 
+from adesn.service.base.limits import Limits
 from adesn.service.datasets.reading import ReadOptions, read_table
-from adesn.service.limits import Limits
 
 
 @pytest.fixture

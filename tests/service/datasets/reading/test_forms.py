@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from adesn.service.errors import Invalid, TooLarge
+from adesn.service.base.errors import Invalid, TooLarge
 
 TIMES = [datetime(2024, 1, 11, 20, tzinfo=UTC) + timedelta(hours=5 * i) for i in range(12)]
 EPOCHS = [time.timestamp() for time in TIMES]

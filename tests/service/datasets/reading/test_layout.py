@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from adesn.service.errors import Invalid
+from adesn.service.base.errors import Invalid
 
 NAN = np.nan
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from adesn.service.errors import TooLarge
+from adesn.service.base.errors import TooLarge
 
 ROWS = [{"a": i, "b": i, "c": i} for i in range(100)]
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from adesn.service.errors import Invalid
+from adesn.service.base.errors import Invalid
 
 
 def series(times, name="time"):

@@ -1,0 +1,70 @@
+"""The chores that a server does unasked."""
+
+import asyncio
+import gc
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import anyio.to_thread
+import structlog
+
+from adesn.core import warm_up
+from adesn.service.app.services import Services
+from adesn.service.base.errors import Unavailable
+from adesn.service.watches.intake.ingestion import warm_up_intake
+
+log = structlog.get_logger(__name__)
+
+TICK_SECONDS = 0.25
+
+
+def chores(services: Services) -> list[Coroutine[Any, Any, None]]:
+    """Each runs until it is cancelled."""
+    settings = services.settings
+
+    async def tend() -> None:
+        await services.lifecycle.warm.wait()
+        await services.monitor.tend()
+
+    found = [
+        _warm_up(services),
+        _every(1, lambda: asyncio.to_thread(services.database.checkpoint)),
+        _every(min(10, services.limits.idle_seconds), services.stepper.drop_idle),
+        _every(TICK_SECONDS, tend),
+    ]
+    # A server that is told to stop does not wait for another's answer.
+    in_thread = partial(anyio.to_thread.run_sync, abandon_on_cancel=True)
+    # These two are imported late, since their HTTP client is slow to import.
+    if settings.prometheus_url:
+        from adesn.service.watches.polling import Poller
+
+        found.append(
+            _every(TICK_SECONDS, partial(in_thread, Poller(services.monitor, settings).poll))
+        )
+    if settings.remote_write_url:
+        from adesn.service.app.pushing import Pusher
+
+        found.append(_every(TICK_SECONDS, partial(in_thread, Pusher(services).push)))
+    return found
+
+
+async def _warm_up(services: Services) -> None:
+    await asyncio.to_thread(warm_up)
+    # The libraries' objects last as long as the process, so the collector need not scan them.
+    gc.freeze()
+    services.lifecycle.warm.set()
+    log.info("ready")
+    await asyncio.to_thread(warm_up_intake)
+
+
+async def _every(seconds: float, chore: Callable[[], Awaitable[object]]) -> None:
+    """Repeat a chore for ever, whatever happens to one round of it."""
+    while True:
+        await asyncio.sleep(seconds)
+        try:
+            with suppress(Unavailable):
+                await chore()
+        except Exception:
+            log.exception("a background chore failed")

@@ -1,0 +1,44 @@
+"""What an operator can set. `app.config` reads it, and adds the watches."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, HttpUrl, NonNegativeInt, PositiveFloat, Secret, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from adesn.service.base.limits import Limits
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="ADESN_",
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        extra="forbid",
+        frozen=True,
+    )
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    data_dir: Path = Path("adesn-data")
+    database_url: SecretStr | None = None
+    files_url: SecretStr | None = None
+    fsync_steps: bool = False
+
+    # Each may hold several keys, separated by commas, so that one can be rotated without a gap.
+    api_key: SecretStr | None = None
+    stream_key: SecretStr | None = None
+    read_key: SecretStr | None = None
+
+    prometheus_url: Secret[HttpUrl] | None = None
+    prometheus_token: SecretStr | None = None
+    remote_write_url: Secret[HttpUrl] | None = None
+    remote_write_token: SecretStr | None = None
+    remote_write_seconds: PositiveFloat = 30
+    # Labels that only tell the members of a Prometheus pair apart.
+    replica_labels: list[str] = ["__replica__", "prometheus_replica"]
+
+    workers: NonNegativeInt = 1
+    worker_timeout_seconds: PositiveFloat = 10
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    limits: Limits = Limits()

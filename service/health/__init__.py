@@ -1,1 +1,0 @@
-"""Probes and the service's own metrics."""

@@ -1,0 +1,1 @@
+"""Incidents: unbroken runs of rows that alert."""

@@ -1,0 +1,1 @@
+"""The language of monitoring systems: protocols, labels, selectors, queries and exposition."""

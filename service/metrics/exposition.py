@@ -1,0 +1,111 @@
+"""What ADESN publishes about each series, as text to be scraped and as remote write."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from adesn.service.metrics.labels import NAME, Labels, braced
+from adesn.service.metrics.protocols import remote_write
+from adesn.service.metrics.samples import STALE
+
+# What ADESN publishes about each series. Watching these would feed it its own answers.
+OUTPUTS = {
+    "adesn_y": "The latest row: a gauge's mean over the step, or a counter's rate a second.",
+    "adesn_yhat": "The forecast that was made for the latest row.",
+    "adesn_yhat_lower": "The lower edge of that forecast's band.",
+    "adesn_yhat_upper": "The upper edge of that forecast's band.",
+    "adesn_anomaly_score": "0 at the forecast, 1 at the band's edge.",
+    "adesn_alert": "1 while an incident lasts.",
+    "adesn_last_sample_age_seconds": "How old the last sample is.",
+    "adesn_silent": "1 while a watched series sends nothing.",
+}
+
+SERIES_A_PIECE = 5_000
+SERIES_A_PUSH = 250
+
+
+@dataclass
+class Readings:
+    """A copy of some series' latest values, so that rendering them holds up nothing else."""
+
+    # Added to each series' own labels.
+    owner: Labels
+    keys: Sequence[bytes]
+    # A row for each of `OUTPUTS` and a column for each series. NaN is left unpublished.
+    values: NDArray[np.float64]
+
+
+def published_labels(key: bytes, owner: Mapping[str, str]) -> Labels:
+    """The source's labels, with its name as `metric`. Ours displace theirs to `exported_*`."""
+    labels: Labels = orjson.loads(key)
+    ours = {"metric": labels.pop(NAME), **owner} if NAME in labels else owner
+    for name, value in ours.items():
+        moved = name
+        while moved in labels:
+            moved = f"exported_{moved}"
+        if moved != name:
+            labels[moved] = labels[name]
+        labels[name] = value
+    return labels
+
+
+class Exposition:
+    def __init__(self) -> None:
+        # Rendering labels is most of a scrape's work, so each scrape keeps them for the next.
+        self._known: dict[tuple[str, ...], dict[bytes, bytes]] = {}
+
+    def render(self, readings: Sequence[Readings]) -> Iterator[bytes]:
+        """Prometheus's text format, in pieces: a large fleet's is hundreds of megabytes."""
+        labels = self._labels(readings)
+        for row, (name, description) in enumerate(OUTPUTS.items()):
+            yield f"# HELP {name} {description}\n# TYPE {name} gauge\n".encode()
+            for each, texts in zip(readings, labels, strict=True):
+                for at in range(0, len(texts), SERIES_A_PIECE):
+                    piece = slice(at, at + SERIES_A_PIECE)
+                    yield _lines(name.encode(), texts[piece], each.values[row, piece])
+
+    def _labels(self, readings: Sequence[Readings]) -> list[list[bytes]]:
+        known, rendered = {}, []
+        for each in readings:
+            owner = tuple(each.owner.values())
+            before = self._known.get(owner, {}).get
+            texts = [
+                before(key) or f"{braced(published_labels(key, each.owner))} ".encode()
+                for key in each.keys
+            ]
+            known[owner] = dict(zip(each.keys, texts, strict=True))
+            rendered.append(texts)
+        self._known = known
+        return rendered
+
+
+def _lines(name: bytes, labels: list[bytes], values: NDArray[np.float64]) -> bytes:
+    known = np.isfinite(values)
+    if not known.any():
+        return b""
+    if not known.all():
+        labels = [labels[place] for place in np.flatnonzero(known).tolist()]
+    parts = [b"\n" + name] * (3 * len(labels) + 1)
+    parts[0], parts[-1] = name, b"\n"
+    parts[1::3] = labels
+    # orjson writes a whole array of numbers, exactly, far sooner than Python does one by one.
+    parts[2::3] = orjson.dumps(values[known], option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+    return b"".join(parts)
+
+
+def write_requests(readings: Readings, now: float) -> Iterator[bytes]:
+    """Remote write bodies. What is unpublished goes as a stale marker, which ends it at once."""
+    names = [remote_write.encode_labels({NAME: name}) for name in OUTPUTS]
+    values = np.where(np.isfinite(readings.values), readings.values, STALE).T
+    for at in range(0, len(readings.keys), SERIES_A_PUSH):
+        piece, series = slice(at, at + SERIES_A_PUSH), []
+        for key in readings.keys[piece]:
+            labels = published_labels(key, readings.owner)
+            # Labels must be in order, and capitals come before `__name__`.
+            before = remote_write.encode_labels({n: v for n, v in labels.items() if n < NAME})
+            after = remote_write.encode_labels({n: v for n, v in labels.items() if n > NAME})
+            series += [before + name + after for name in names]
+        yield remote_write.encode_request(series, values[piece].ravel().tolist(), now)

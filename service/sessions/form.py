@@ -1,0 +1,60 @@
+"""What a row of a session's log holds: its time as sent, its values, and its answer."""
+
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from adesn.core import FormatError, Model
+from adesn.core.engine.replies import PREDICTION, VERDICT
+from adesn.core.numeric.memory import Floats
+from adesn.core.state.fields import load_records
+from adesn.service.base.errors import Damaged
+from adesn.service.storage.formats import SESSION_LOG, logged_row
+
+_ENVELOPE = SESSION_LOG.envelope()
+seal = _ENVELOPE.seal
+
+
+class RowForm:
+    """Worked out once from the session's model. In memory, rows are a table of float64."""
+
+    __slots__ = ("answer_at", "columns", "inputs", "step", "targets", "width", "zone")
+
+    def __init__(self, model: Model) -> None:
+        self.columns = model.spec.columns
+        self.inputs = model.spec.input_names
+        self.targets = tuple(model.spec.targets)
+        self.step = model.step_seconds
+        self.zone = ZoneInfo(model.spec.timezone)
+        self.answer_at = 1 + len(self.columns)
+        self.width = self.answer_at + model.reply_width
+
+    @property
+    def dtype(self) -> np.dtype[np.void]:
+        """The same row, with names."""
+        values = ("values", "<f8", (len(self.columns),))
+        prediction = ("prediction", PREDICTION, (len(self.targets),))
+        return np.dtype([("time", "<f8"), values, ("verdict", VERDICT), prediction])
+
+    def times(self, rows: Floats) -> Floats:
+        return rows[:, 0]
+
+    def values(self, rows: Floats) -> Floats:
+        return rows[:, 1 : self.answer_at]
+
+    def answers(self, rows: Floats) -> Floats:
+        return rows[:, self.answer_at :]
+
+    def unseal(self, blob: bytes) -> bytes | memoryview:
+        """The rows of a stored block or tail. A field that its version lacked is NaN."""
+        if (body := _ENVELOPE.open(blob)) is not None and not len(body) % (8 * self.width):
+            return body
+        try:
+            found = SESSION_LOG.load(blob)
+            with SESSION_LOG.reading():
+                stored = logged_row(found["stored_version"], len(self.columns), len(self.targets))
+                rows = {"rows": np.frombuffer(found["body"], stored)}
+                blank = np.ndarray((), self.dtype, np.full(self.width, np.nan).data)
+                return load_records(rows, "rows", blank).tobytes()
+        except FormatError as error:
+            raise Damaged(f"{error} Reset it, or restore a backup.") from error

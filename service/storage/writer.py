@@ -1,0 +1,87 @@
+"""A connection kept for one hot path, whose small transactions run on the event loop itself."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from adesn.service.storage.database import LOCK_WAIT_SECONDS, Database, Sql, is_busy
+
+Result = TypeVar("Result")
+
+
+class Writer:
+    """For one transaction at a time."""
+
+    def __init__(self, database: Database, *, fsync: bool) -> None:
+        self._database = database
+        self._fsync = fsync
+        self._connection: Any = None
+
+    async def transact(self, write: Callable[[Sql], Result], *, brief: bool) -> Result:
+        """Run a function and commit. `brief` work costs less than handing it to a thread would."""
+
+        def committed(sql: Sql) -> Result:
+            result = write(sql)
+            sql.run("COMMIT")
+            return result
+
+        try:
+            if not self._database.is_sqlite:
+                return await asyncio.to_thread(lambda: committed(self._begin_remote()))
+            sql = await self._begin_local()
+            if brief and not self._fsync:
+                return committed(sql)
+            return await asyncio.to_thread(committed, sql)
+        except Exception as error:
+            self.close()
+            if isinstance(error, self._database.failures):
+                raise self._database.unavailable(error) from error
+            raise
+
+    async def _begin_local(self) -> Sql:
+        sql = self._open(self._prepare_sqlite)
+        deadline = time.monotonic() + LOCK_WAIT_SECONDS
+        while True:
+            try:
+                sql.run("BEGIN IMMEDIATE")
+                return sql
+            except self._database.failures as error:
+                if not is_busy(error) or time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(0.001)
+
+    def _begin_remote(self) -> Sql:
+        # The kept connection may have died while idle; that is no reason to fail a request.
+        if self._connection is not None:
+            with suppress(*self._database.failures):
+                self._sql.run("BEGIN")
+                return self._sql
+            self.close()
+        sql = self._open(lambda connection: connection.set_autocommit(True))
+        sql.run("BEGIN")
+        return sql
+
+    def _open(self, prepare: Callable[[Any], None]) -> Sql:
+        if self._connection is None:
+            self._connection = self._database.engine.raw_connection()
+            driver_connection = self._connection.driver_connection
+            self._connection.detach()  # Its settings must never reach the pool.
+            prepare(driver_connection)
+            self._sql = Sql(driver_connection)
+        return self._sql
+
+    def _prepare_sqlite(self, connection: Any) -> None:
+        # Waiting for a lock is done by sleeping in the event loop, not by blocking it.
+        connection.execute("PRAGMA busy_timeout=0")
+        connection.execute(f"PRAGMA synchronous={'FULL' if self._fsync else 'NORMAL'}")
+        connection.execute("PRAGMA wal_autocheckpoint=8000")
+        connection.execute("PRAGMA cache_size=-32000")
+
+    def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            with suppress(*self._database.failures):
+                connection.rollback()
+            connection.close()

@@ -1,0 +1,1 @@
+"""From decoded samples to a watch's log."""

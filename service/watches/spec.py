@@ -1,0 +1,109 @@
+"""What a watch is told to do, whether by the config file or over HTTP."""
+
+import zlib
+from typing import Literal, Self
+
+from pydantic import ConfigDict, Field, ValidationError, model_validator
+
+from adesn.core import MIN_ROWS, Spec, StreamOptions
+from adesn.service.base.errors import explain
+from adesn.service.base.schemas import Name
+from adesn.service.metrics.exposition import OUTPUTS
+from adesn.service.metrics.selectors import Selector
+
+TARGET = "y"
+
+_DAY = 86_400
+_MODEL_OPTIONS = {"layers", "units", "leak_rates", "eta", "seed", "timezone"}
+
+
+class WatchSpec(StreamOptions):
+    model_config = ConfigDict(
+        allow_inf_nan=False,
+        json_schema_extra={"examples": [{"name": "load", "selector": 'node_load1{job="node"}'}]},
+    )
+
+    name: Name
+    selector: str | None = Field(
+        None, max_length=4096, description="Picks from the samples that are written to ADESN."
+    )
+    query: str | None = Field(
+        None,
+        min_length=1,
+        max_length=4096,
+        description="Instead of a selector: PromQL, asked of the configured Prometheus each step.",
+    )
+    step_seconds: float = Field(
+        60.0,
+        ge=0.1,
+        le=_DAY,
+        description="One row a step. Make it a multiple of the scrape interval.",
+    )
+    kind: Literal["auto", "gauge", "counter"] = Field(
+        "auto", description="Counters become rates. `auto` goes by the metric's type or name."
+    )
+    min_history: int = Field(
+        120, ge=MIN_ROWS, le=50_000, description="Rows before the first training."
+    )
+    history: int = Field(
+        4_320, ge=MIN_ROWS, le=50_000, description="Steps kept to train and chart."
+    )
+    retrain_seconds: float | None = Field(
+        _DAY, ge=1, description="How often a challenger is tried. Null turns all retraining off."
+    )
+    max_series: int = Field(10_000, ge=1, le=1_000_000)
+    silent_after_seconds: float | None = Field(
+        None, gt=0, description="By default three steps, and at least two minutes."
+    )
+    drop_after_seconds: float | None = Field(
+        None, gt=0, description="Silence after which a series is forgotten: a day, or 20 steps."
+    )
+
+    timezone: str = Field("UTC", description="The zone whose days and weeks the series follow.")
+    layers: int | None = None
+    units: int | None = None
+    leak_rates: list[float] | None = None
+    eta: list[float] | None = None
+    seed: int = 0
+
+    @model_validator(mode="after")
+    def _check_watch(self) -> Self:
+        if (self.selector is None) == (self.query is None):
+            raise ValueError("give either `selector` or `query`")
+        if self.selector is not None and Selector(self.selector).metric in OUTPUTS:
+            raise ValueError("the selector names ADESN's own output, which cannot be watched")
+        if self.query is not None and (self.kind == "counter" or "\0" in self.query):
+            raise ValueError("a query must be PromQL that gives gauges; put rate() in it")
+        if self.min_history > self.history:
+            raise ValueError("`min_history` must not be more than `history`")
+        try:
+            self.model_spec()
+        except ValidationError as error:
+            raise ValueError(explain(error.errors()).detail) from None
+        return self
+
+    def model_spec(self) -> Spec:
+        names = _MODEL_OPTIONS | set(StreamOptions.model_fields)
+        given = self.model_dump(include=names, exclude_none=True)
+        return Spec(targets=[TARGET], step_seconds=self.step_seconds, **given)
+
+    def stream_options(self) -> StreamOptions:
+        return StreamOptions(**self.model_dump(include=set(StreamOptions.model_fields)))
+
+    def model_digest(self) -> int:
+        """Changes when the model's options do."""
+        given = self.model_dump_json(include=_MODEL_OPTIONS, exclude_defaults=True)
+        return zlib.crc32(given.encode())
+
+    def same_rows(self, other: "WatchSpec") -> bool:
+        """Whether rows that were gathered under `other` still mean the same."""
+        names = {"step_seconds", "kind", "query"}
+        return self.model_dump(include=names) == other.model_dump(include=names)
+
+    @property
+    def silent_after(self) -> float:
+        return self.silent_after_seconds or max(3 * self.step_seconds, 120)
+
+    @property
+    def drop_after(self) -> float:
+        return self.drop_after_seconds or max(20 * self.step_seconds, _DAY)

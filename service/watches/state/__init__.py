@@ -1,0 +1,1 @@
+"""A watch's series, in memory and on disk."""

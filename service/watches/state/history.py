@@ -1,0 +1,109 @@
+"""Past rows and their answers. They live in the database, in blocks that each cover one chunk."""
+
+import time
+from collections.abc import Iterable
+
+import cramjam
+import numpy as np
+
+from adesn.core.state.fields import blank_record, flatten, load_records
+from adesn.service.storage.database import Sql
+from adesn.service.storage.formats import WATCH_HISTORY
+from adesn.service.watches.state.alignment import Records
+
+# The forecast and its band are those that were made for the row. `serial` names the series.
+ANSWER = ("y", "yhat", "lower", "upper", "score")
+PAST = np.dtype(
+    [
+        ("serial", "i8"),
+        ("index", "i8"),
+        *[(name, "f8") for name in ANSWER],
+        ("alert", "?"),
+        ("reason", "u1"),
+    ]
+)
+BLANK_PAST = blank_record(PAST, ANSWER)
+# A smaller block takes in the next, so that a slow watch's history is not thousands of crumbs.
+SMALL_BLOCK_ROWS = 4_096
+
+
+def unanswered(count: int) -> Records:
+    return np.repeat(BLANK_PAST, count)
+
+
+def append(sql: Sql, watch: int, chunk: int, seq: int, rows: Records) -> None:
+    newest = sql.rows(
+        "SELECT seq, size FROM watch_history WHERE watch = ? AND chunk = ?"
+        " ORDER BY seq DESC LIMIT 1",
+        (watch, chunk),
+    )
+    if newest and newest[0][1] < SMALL_BLOCK_ROWS:
+        [(data,)] = sql.rows(
+            "DELETE FROM watch_history WHERE watch = ? AND chunk = ? AND seq = ? RETURNING data",
+            (watch, chunk, newest[0][0]),
+        )
+        rows = np.concatenate([_decode(data), rows])
+    sql.run(
+        "INSERT INTO watch_history (watch, chunk, seq, last_index, size, stored_at, data)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?)",
+        (watch, chunk, seq, int(rows["index"].max()), len(rows), time.time(), _encode(rows)),
+    )
+
+
+def trim(sql: Sql, watch: int, chunk: int, latest: Records, steps: int, step: float) -> None:
+    """Keep `steps` of history, given each series' latest index.
+
+    A series that lags behind the others keeps its blocks, but only for the history's length.
+    """
+    sql.run(
+        "DELETE FROM watch_history WHERE watch = ? AND chunk = ? AND last_index < ?"
+        " AND (last_index < ? OR stored_at < ?)",
+        (
+            watch,
+            chunk,
+            int(latest.max()) - steps if len(latest) else 2**62,
+            int(latest.min()) - steps if len(latest) else 2**62,
+            time.time() - steps * step,
+        ),
+    )
+
+
+def read(
+    sql: Sql, watch: int, chunk: int, since: dict[int, int], unsaved: bytes = b""
+) -> dict[int, Records]:
+    """For each serial in `since`, its rows from that index on, oldest first."""
+    blocks = sql.rows(
+        "SELECT data FROM watch_history WHERE watch = ? AND chunk = ? AND last_index >= ?",
+        (watch, chunk, min(since.values(), default=2**62)),
+    )
+    serials = list(since)
+    parts = [_among(_decode(data), serials) for (data,) in blocks]
+    rows = np.concatenate([*parts, _among(np.frombuffer(unsaved, PAST), serials)])
+    order = np.argsort(rows["serial"], kind="stable")
+    ends = np.searchsorted(rows["serial"][order], np.add.outer([0, 1], serials))
+    found = {}
+    for serial, start, end in zip(serials, *ends, strict=True):
+        own = rows.take(order[start:end])
+        # The unsaved rows may have been saved since they were copied.
+        indexes, first = np.unique(own["index"], return_index=True)
+        found[serial] = own.take(first[indexes >= since[serial]])
+    return found
+
+
+def _among(rows: Records, serials: Iterable[int]) -> Records:
+    return rows.compress(np.isin(rows["serial"], list(serials)))
+
+
+def _encode(rows: Records) -> bytes:
+    """A series after another and a column after another, which is what compresses."""
+    order = np.argsort(rows["serial"], kind="stable")
+    columns = {name: column[order] for name, column in flatten({"rows": rows}).items()}
+    return bytes(cramjam.zstd.compress(WATCH_HISTORY.dump(columns), level=1))
+
+
+def _decode(data: bytes) -> Records:
+    try:
+        columns = WATCH_HISTORY.load(bytes(cramjam.zstd.decompress(data)))
+    except cramjam.DecompressionError:
+        return unanswered(0)  # A damaged block is a gap in the history, and nothing worse.
+    return load_records(columns, "rows", BLANK_PAST)

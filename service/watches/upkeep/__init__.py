@@ -1,0 +1,1 @@
+"""What happens to a watch between samples: snapshots, training and edits."""

@@ -1,0 +1,121 @@
+"""Changes to a chunk other than by samples. Each is followed by a snapshot."""
+
+import time
+
+import numpy as np
+
+from adesn.core import Model, Stream
+from adesn.service.metrics.samples import Kind
+from adesn.service.metrics.selectors import Selector
+from adesn.service.storage.database import Sql
+from adesn.service.watches.spec import TARGET
+from adesn.service.watches.state import history
+from adesn.service.watches.state.alignment import Records
+from adesn.service.watches.state.fleet import Fleet, for_stepping
+from adesn.service.watches.upkeep.result import TrainingResult
+
+RETRY_SECONDS = 30
+# Error has drifted once, beside the last-value forecast's, it is this much worse than in training.
+DRIFT_FACTOR, DRIFT_ALLOWANCE = 1.25, 0.1
+# A restarted program resets its counters now and then. Only a gauge falls this often.
+MOST_RESETS, MOST_RESET_SHARE = 5, 0.05
+
+
+def fit_to_spec(fleet: Fleet, number: int) -> None:
+    """Bring a chunk into line with a spec that was edited."""
+    chunk, spec = fleet.chunks[number], fleet.spec
+    if chunk.revision == fleet.revision:
+        return
+    selector = Selector(spec.selector) if spec.selector else None
+    options, outdated = spec.stream_options(), chunk.model_digest != spec.model_digest()
+    for slot in fleet.used(number).tolist():
+        stream = fleet.streams[slot]
+        if selector and not selector.matches(fleet.labels(slot)):
+            fleet.drop(slot)
+        elif outdated:
+            fleet.serve(slot, None)
+        elif stream is not None and stream.options != options:
+            stream.set_options(options)
+            fleet.serve(slot, stream)
+    chunk.revision, chunk.model_digest = fleet.revision, spec.model_digest()
+
+
+def mistaken_for_counters(series: Records) -> Records:
+    falls = series["resets"] > np.maximum(MOST_RESETS, MOST_RESET_SHARE * series["samples"])
+    mistaken: Records = falls & (series["kind"] == Kind.LIKELY_COUNTER)
+    return mistaken
+
+
+def review(fleet: Fleet, number: int, drop_before: float) -> None:
+    """Drop series that have gone, restart gauges taken for counters, and look for drift."""
+    slots = fleet.used(number)
+    series = fleet.series[slots]
+    for slot in slots[mistaken_for_counters(series)].tolist():
+        key, seen_at = fleet.keys[slot], float(fleet.series["seen_at"][slot])
+        fleet.drop(slot)
+        fleet.add(slot, key, Kind.GAUGE, fleet.seq + 1, seen_at)
+    for slot in slots[series["seen_at"] < drop_before].tolist():
+        fleet.drop(slot)
+    for slot, stream in zip(slots.tolist(), fleet.streams[slots].tolist(), strict=True):
+        if stream is not None:
+            expected = DRIFT_FACTOR * fleet.series["skill"][slot] + DRIFT_ALLOWANCE
+            fleet.series["drifting"][slot] = _recent_skill(stream) > expected
+
+
+def install(sql: Sql, fleet: Fleet, number: int, result: TrainingResult) -> dict[int, Model]:
+    """Take in what a training job found, if its series are still there. Return the new models."""
+    chunk, outcomes, now = fleet.chunks[number], result.outcomes, time.time()
+    current = fleet.series["serial"][outcomes["slot"]] == outcomes["serial"]
+    backfill, failures = result.backfill, result.failures
+    chunk.unsaved_rows += backfill.tobytes()
+    applies = result.model_digest == fleet.spec.model_digest()
+    winners: dict[int, Model] = {}
+    for place in np.flatnonzero(current).tolist():
+        outcome, failure = outcomes[place], failures[place]
+        slot, serial = int(outcome["slot"]), int(outcome["serial"])
+        one = fleet.series[slot]
+        one["rows"] += np.count_nonzero(backfill["serial"] == serial)
+        one["backfilled"] |= outcome["backfilled"] | outcome["tried"]
+        one["retry_at"] = 0 if one["backfilled"] else now + RETRY_SECONDS
+        if outcome["tried"] and applies:
+            one["tried_at"], one["tried_rows"], one["drifting"] = now, one["rows"], False
+            for name in ("challenger_mae", "incumbent_mae"):
+                one[name] = outcome[name]
+            chunk.failures.pop(serial, None)
+            if failure:
+                chunk.failures[serial] = failure
+            if (model := result.models[place]) is not None:
+                winners[slot] = model
+            elif (incumbent := fleet.streams[slot]) is not None:
+                # No model does better here, so the same drift is no reason to try again.
+                one["skill"] = max(one["skill"], _recent_skill(incumbent))
+    _start(sql, fleet, number, winners, now)
+    return winners
+
+
+def _start(sql: Sql, fleet: Fleet, number: int, models: dict[int, Model], now: float) -> None:
+    """Run each model over the rows since its training, and let it serve."""
+    step, options = fleet.spec.step_seconds, fleet.spec.stream_options()
+    streams = {slot: model.stream(options=options) for slot, model in models.items()}
+    serials = {slot: int(fleet.series["serial"][slot]) for slot in models}
+    since = {serials[slot]: round(each.last_time / step) + 1 for slot, each in streams.items()}
+    later = history.read(sql, fleet.key, number, since, bytes(fleet.chunks[number].unsaved_rows))
+    for slot, stream in streams.items():
+        rows, model, old = later[serials[slot]], models[slot], fleet.streams[slot]
+        values, times = rows["y"].reshape(-1, 1).copy(), rows["index"] * step
+        if old is not None:
+            stream = model.take_over(old, values, times)
+        elif len(rows):
+            stream.run(values, times)
+        fleet.serve(slot, for_stepping(model).restore(stream.dump()))
+        one, errors = fleet.series[slot], model.report.validation[TARGET]
+        one["version"] += 1
+        one["trained_at"], one["skill"] = now, _ratio(errors.mae, errors.last_value_mae)
+
+
+def _recent_skill(stream: Stream) -> float:
+    return _ratio(**stream.recent_error()[TARGET])
+
+
+def _ratio(mae: float | None, last_value_mae: float | None) -> float:
+    return mae / last_value_mae if mae is not None and last_value_mae else 1.0

@@ -1,0 +1,187 @@
+"""Watches and their series as the API shows them."""
+
+import math
+import re
+import time
+from typing import Any, get_args
+
+import numpy as np
+import sqlalchemy as sa
+from numpy.typing import NDArray
+
+from adesn.core import REASONS
+from adesn.service.base.clock import moment, moments
+from adesn.service.base.errors import NotFound, quoted
+from adesn.service.base.schemas import Item, Page, Paging
+from adesn.service.forecasts.schemas import Band
+from adesn.service.metrics.exposition import Readings
+from adesn.service.metrics.labels import NAME
+from adesn.service.metrics.samples import Discard, Kind
+from adesn.service.watches.intake.ingestion import Tally
+from adesn.service.watches.schemas import Counts, SeriesQuery, State, Trial, Watch, WatchedSeries
+from adesn.service.watches.spec import TARGET
+from adesn.service.watches.state.alignment import Records
+from adesn.service.watches.state.fleet import CHUNK, NEXT, Fleet
+from adesn.service.watches.state.history import ANSWER
+from adesn.service.watches.upkeep.training import wins
+
+STATES: tuple[State, ...] = get_args(State)
+COLLECTING, TRAINING, LIVE, SILENT = range(4)
+
+
+def states(fleet: Fleet, now: float) -> NDArray[np.int64]:
+    """Each slot's place in `STATES`, or -1 if it is free."""
+    series = fleet.series
+    enough = series["rows"] - series["tried_rows"] >= fleet.spec.min_history
+    tests = [series["serial"] == 0, fleet.silent(now), series["version"] > 0, enough]
+    return np.select(tests, [-1, SILENT, LIVE, TRAINING], COLLECTING)
+
+
+def count(fleet: Fleet) -> Counts:
+    found = states(fleet, time.time())
+    counts = np.bincount(found[found >= 0], minlength=len(STATES)).tolist()
+    alerting = int(np.count_nonzero(fleet.series["alert"] & (found == LIVE)))
+    return Counts(total=sum(counts), alerting=alerting, **dict(zip(STATES, counts, strict=True)))
+
+
+def describe_watch(fleet: Fleet, record: sa.RowMapping, tally: Tally, damage: str | None) -> Watch:
+    counts, problems = count(fleet), dict(record["problems"])
+    if damage:
+        problems["storage"] = damage
+    if tally.discarded[Discard.SERIES_LIMIT]:
+        problems["series"] = (
+            "New series have been turned away. Raise `max_series` or the server's limit of "
+            "watched series, or narrow the selector."
+        )
+    return Watch(
+        name=fleet.spec.name,
+        spec=fleet.spec,
+        configured=record["configured"],
+        created_at=record["created_at"],
+        series=counts,
+        status=damage or _status(fleet, counts),
+        problems=problems,
+        samples=tally.accepted,
+        discarded={why.name.lower(): number for why, number in tally.discarded.items()},
+    )
+
+
+def _status(fleet: Fleet, counts: Counts) -> str:
+    if not counts.total:
+        awaited = "the query to return a series" if fleet.spec.query else "a sample that matches"
+        return f"Waiting for {awaited}."
+    numbers = counts.model_dump(exclude={"total"})
+    parts = ", ".join(f"{number:,} {state}" for state, number in numbers.items() if number)
+    return f"{counts.total:,} series: {parts}."
+
+
+def find(fleet: Fleet, series_id: str) -> int:
+    if re.fullmatch(r"[0-9a-f]{16}", series_id):
+        slots = fleet.used()
+        for slot in slots[fleet.series["id"][slots] == np.uint64(int(series_id, 16))]:
+            return int(slot)
+    raise NotFound(f"The watch has no series {quoted(series_id)}. Silent ones are dropped in time.")
+
+
+def page_series(fleet: Fleet, query: SeriesQuery) -> Page[WatchedSeries]:
+    now = time.time()
+    found = states(fleet, now)
+    slots = np.flatnonzero(found == STATES.index(query.state) if query.state else found >= 0)
+    if query.search:
+        text = query.search.lower()
+        slots = slots[[text in key.decode().lower() for key in fleet.keys[slots].tolist()]]
+    if query.order == "labels":
+        slots = slots[np.argsort(fleet.keys[slots])]
+    else:
+        live = found[slots] == LIVE
+        scores = np.where(live, np.nan_to_num(fleet.series["score"][slots], nan=-1), -2)
+        slots = slots[np.lexsort((-scores, ~(fleet.series["alert"][slots] & live)))]
+    items = [_describe(fleet, slot, found[slot], now) for slot in slots[query.window].tolist()]
+    return query.page_of(items, len(slots))
+
+
+def describe_series(fleet: Fleet, slot: int) -> WatchedSeries:
+    now = time.time()
+    return _describe(fleet, slot, states(fleet, now)[slot], now)
+
+
+def _describe(fleet: Fleet, slot: int, state: int, now: float) -> WatchedSeries:
+    one, stream, labels = fleet.series[slot], fleet.streams[slot], fleet.labels(slot)
+    latest = {name: _number(one[name]) for name in ("y", "yhat", "lower", "upper")}
+    value, lower, upper = (float(one[name]) for name in NEXT)
+    alert = bool(one["alert"]) and state == LIVE
+    return WatchedSeries(
+        id=f"{one['id']:016x}",
+        metric=labels.pop(NAME, None),
+        labels=labels,
+        kind="gauge" if one["kind"] == Kind.GAUGE else "counter",
+        state=STATES[state],
+        waiting_for=_waiting_for(fleet, slot, state, now),
+        rows=int(one["rows"]),
+        progress=min(int(one["rows"]) / fleet.spec.min_history, 1),
+        last_sample_age_seconds=max(now - (one["sample_time"] or one["seen_at"]), 0),
+        time=None if latest["y"] is None else moment(one["row_index"] * fleet.spec.step_seconds),
+        **latest,
+        anomaly_score=_number(one["score"]),
+        alert=alert,
+        reason=REASONS[one["reason"]] if alert else None,
+        prediction=None if stream is None else Band(value=value, lower=lower, upper=upper),
+        recent_error=None if stream is None else stream.recent_error()[TARGET],
+        version=int(one["version"]),
+        trained_at=None if stream is None else moment(float(one["trained_at"])),
+        trial=_trial(one),
+    )
+
+
+def _trial(one: Any) -> Trial | None:
+    errors = {name: float(one[name]) for name in ("challenger_mae", "incumbent_mae")}
+    if not all(map(math.isfinite, errors.values())):
+        return None
+    return Trial.model_validate({"time": one["tried_at"], "replaced": wins(**errors), **errors})
+
+
+def _waiting_for(fleet: Fleet, slot: int, state: int, now: float) -> str | None:
+    one, spec = fleet.series[slot], fleet.spec
+    if state == LIVE:
+        return None
+    if state == SILENT:
+        ended = " Its sender marked it stale." if one["ended"] else ""
+        return f"A sample. None has come for {_duration(now - one['seen_at'])}.{ended}"
+    if state == TRAINING:
+        return "A worker to train its model."
+    needed = spec.min_history - int(one["rows"] - one["tried_rows"])
+    failure = fleet.chunks[slot // CHUNK].failures.get(int(one["serial"]))
+    before = f" Training has failed: {failure}" if failure else ""
+    return f"{needed} more rows, about {_duration(needed * spec.step_seconds)}.{before}"
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def _number(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def chart(rows: Records, step: float) -> dict[str, Any]:
+    columns = {name: rows[name].copy() for name in ("y", "yhat", "lower", "upper", "alert")}
+    return {"time": moments(rows["index"] * step), "anomaly_score": rows["score"].copy(), **columns}
+
+
+def page(items: list[Item], paging: Paging) -> Page[Item]:
+    return paging.page_of(items[paging.window], len(items))
+
+
+def read_fleet(fleet: Fleet) -> Readings:
+    now, series, slots = time.time(), fleet.series, fleet.used()
+    silent = fleet.silent(now)
+    alert = np.where(series["version"] > 0, series["alert"], np.nan)
+    sampled_at = np.where(series["samples"] > 0, series["sample_time"], series["seen_at"])
+    age = np.round(np.maximum(now - sampled_at, 0), 3)
+    values = np.array([*(series[name] for name in ANSWER), alert, age, silent])
+    # The last thing that a stopped series said must not pass for the present.
+    values[:-2, silent | series["ended"]] = np.nan
+    return Readings({"watch": fleet.spec.name}, fleet.keys[slots].tolist(), values[:, slots])

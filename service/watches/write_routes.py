@@ -1,0 +1,75 @@
+"""Samples in. Senders retry a 5xx for ever, so overload gets one and bad data never does."""
+
+from fastapi import Request, Response
+
+from adesn.service.base.errors import ServiceError, Unsupported
+from adesn.service.base.limits import Limits
+from adesn.service.metrics.protocols import influx, remote_write
+from adesn.service.watches.monitor import Monitor
+from adesn.service.web.bodies import read_body, read_raw
+from adesn.service.web.routing import Wired, feature_router, file_body
+
+router = feature_router("samples")
+
+PROTOBUF, JSON = "application/x-protobuf", "application/json"
+_OTLP_REPLIES: dict[int | str, dict[str, object]] = {
+    status: {"description": description, "content": {PROTOBUF: {}, JSON: {}}}
+    for status, description in (
+        (200, "An ExportMetricsServiceResponse, in the request's type."),
+        (400, "A google.rpc.Status, in the request's type."),
+        (413, "A google.rpc.Status, in the request's type."),
+    )
+}
+
+
+@router.post(
+    "/api/v1/write",
+    status_code=204,
+    openapi_extra=file_body("A WriteRequest, compressed with snappy.", PROTOBUF),
+)
+async def write_prometheus(
+    request: Request, monitor: Wired[Monitor], limits: Wired[Limits]
+) -> None:
+    """Prometheus remote write 1.0."""
+    headers, limit = request.headers, limits.body_bytes
+    remote_write.check_headers(headers.get("content-type", ""), headers.get("content-encoding", ""))
+    body = await read_raw(request.receive, dict(headers.raw), limit)
+    await monitor.write(lambda: remote_write.decode(body, limit), len(body))
+
+
+@router.post(
+    "/api/v2/write", status_code=204, openapi_extra=file_body("Line protocol.", "text/plain")
+)
+async def write_influx(
+    request: Request,
+    monitor: Wired[Monitor],
+    limits: Wired[Limits],
+    precision: influx.Precision = "ns",
+) -> None:
+    """InfluxDB line protocol. `org` and `bucket` may be given, and are ignored."""
+    body = await read_body(request.receive, dict(request.headers.raw), limits.body_bytes)
+    await monitor.write(lambda: influx.decode(body, precision), len(body))
+
+
+@router.post(
+    "/otlp/v1/metrics",
+    response_class=Response,
+    responses=_OTLP_REPLIES,
+    openapi_extra=file_body("An ExportMetricsServiceRequest.", PROTOBUF, JSON),
+)
+async def write_otlp(request: Request, monitor: Wired[Monitor], limits: Wired[Limits]) -> Response:
+    """OpenTelemetry metrics over HTTP. A sender's endpoint is `/otlp`."""
+    from adesn.service.metrics.protocols import otlp  # Its messages are slow to import.
+
+    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if kind not in (PROTOBUF, JSON):
+        raise Unsupported(f"Content-Type must be {PROTOBUF} or {JSON}.")
+    is_json, headers = kind == JSON, dict(request.headers.raw)
+    try:
+        body = await read_body(request.receive, headers, limits.body_bytes)
+        discarded = await monitor.write(lambda: otlp.decode(body, is_json), len(body))
+    except ServiceError as error:
+        if error.status not in _OTLP_REPLIES:
+            raise
+        return Response(otlp.failure(error.detail, is_json), error.status, media_type=kind)
+    return Response(otlp.success(discarded, is_json), media_type=kind)

@@ -1,0 +1,81 @@
+"""The shipped files, with only addresses and intervals changed, against a real Prometheus."""
+
+import json
+import random
+import subprocess
+
+import yaml
+
+from adesn.service.app.config import load_settings
+from tests.harness import eventually, program
+from tests.parts.watches import DEPLOY, Prometheus, Watched, http_server
+
+
+def test_the_rules_pass_their_own_tests():
+    command = [program("promtool"), "test", "rules", DEPLOY / "prometheus/alerts_test.yml"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_shipped_settings_load():
+    assert load_settings(DEPLOY / "adesn.yml").watches
+
+
+def dashboard_queries(watch):
+    dashboard = json.loads((DEPLOY / "grafana/dashboards/adesn.json").read_text())
+    targets = [target for panel in dashboard["panels"] for target in panel["targets"]]
+    for target in targets + dashboard["annotations"]["list"]:
+        query = target["expr"].replace("$watch", watch)
+        yield query.replace("$__range", "10m").replace("$__rate_interval", "1m")
+
+
+def shipped_config(exporter, server, key_file):
+    text = (DEPLOY / "prometheus/prometheus.yml").read_text()
+    for shipped, ours in {
+        "node-exporter:9100": exporter,
+        "adesn:8000": f"127.0.0.1:{server.port}",
+        "/run/secrets/adesn_key": str(key_file),
+        "alerts.yml": str(DEPLOY / "prometheus/alerts.yml"),
+    }.items():
+        assert shipped in text
+        text = text.replace(shipped, ours)
+    config = yaml.safe_load(text)
+    config["global"] = {"scrape_interval": "200ms", "evaluation_interval": "500ms"}
+    config["scrape_configs"][1]["scrape_interval"] = "1s"
+    config["remote_write"][0]["queue_config"] = {"batch_send_deadline": "200ms"}
+    return config
+
+
+def test_a_misbehaving_exporter_fires_the_shipped_rule(tmp_path, start_server):
+    surge, generator = [0], random.Random(0)
+
+    def export(_):
+        depths = {'a"\\\n': 50 + surge[0], "b": 50}
+        lines = (
+            f"depth{{queue={json.dumps(q)}}} {generator.gauss(y, 1)}\n" for q, y in depths.items()
+        )
+        return 200, {"content-type": "text/plain; version=0.0.4"}, "".join(lines).encode()
+
+    spec = {"selector": "depth", "step_seconds": 0.2, "min_history": 50, "min_deviation": 20}
+    (tmp_path / "adesn.yml").write_text(yaml.safe_dump({"watches": [{"name": "queues", **spec}]}))
+    (tmp_path / "key").write_text("stream-key\n")
+    prometheus = Prometheus(tmp_path / "prometheus")
+    keys = {"ADESN_API_KEY": "admin-key", "ADESN_STREAM_KEY": "stream-key"}
+    server = start_server(keys, ["--config", str(tmp_path / "adesn.yml")])
+    firing = 'ALERTS{alertname="AdesnAnomaly", alertstate="firing"}'
+
+    with (
+        http_server(export) as exporter,
+        prometheus.running(shipped_config(exporter, server, tmp_path / "key")),
+    ):
+        watch = Watched(server.api, name="queues", create=False).until_live(2)
+        eventually(lambda: len(prometheus.query("adesn_anomaly_score")) == 2)
+        assert prometheus.query(firing) == []
+
+        surge[0] = 200
+        [alert] = eventually(lambda: prometheus.query(firing))
+        source = {"metric": "depth", "queue": 'a"\\\n', "job": "node", "instance": exporter}
+        assert source.items() <= alert["metric"].items()
+        for query in dashboard_queries("queues"):
+            eventually(lambda query=query: prometheus.query(query), 30)
+        assert watch.get()["series"]["total"] == 2
