@@ -1,36 +1,40 @@
-"""Data folders written by earlier releases open, and go on predicting what they did then."""
+"""Data written by earlier releases opens, and goes on predicting what it did then."""
 
 import json
 import shutil
 
 import pytest
 
-from tests.fixtures.generate import ENV, STORED, carry_on
-from tests.parts.jobs import NO_WORKER
+from tests.fixtures import backup, killed
+from tests.fixtures.clients import ENV, NO_WORKER
+from tests.fixtures.records import STORED, assert_as_recorded, assert_holds, read_record
 
 # Processors differ in the last bits of single precision. The series' noise is 0.5.
-TOLERANCE = 0.005
+TOLERANCE = {"abs": 0.005}
 
 
-def assert_holds(found, expected, where="reply"):
-    """A later release may add fields."""
-    if isinstance(expected, dict):
-        for key, value in expected.items():
-            assert_holds(found[key], value, f"{where}.{key}")
-    elif isinstance(expected, list):
-        for index, (one, other) in enumerate(zip(found, expected, strict=True)):
-            assert_holds(one, other, f"{where}[{index}]")
-    elif isinstance(expected, float):
-        assert found == pytest.approx(expected, abs=TOLERANCE), where
-    else:
-        assert found == expected, where
+def each_release(part):
+    folders = sorted(STORED.glob(f"*/{part}"))
+    return pytest.mark.parametrize("folder", folders, ids=lambda folder: folder.parent.name)
 
 
-def test_every_stored_folder_opens_and_carries_on(start_service, tmp_path):
-    releases = sorted(STORED.glob("*/recorded.json"))
-    assert releases, "Write one with `python -m tests.fixtures.generate`."
-    for file in releases:
-        release, recorded = file.parent.name, json.loads(file.read_text())
-        shutil.copytree(file.parent / "data", tmp_path / release / "data")
-        api = start_service(ENV | NO_WORKER, folder=release).api
-        assert_holds(carry_on(api, recorded["given"]), recorded["expected"], release)
+@each_release("data")
+def test_a_backup_opens_and_carries_on(folder, start_server, tmp_path):
+    record = json.loads((folder.parent / "recorded.json").read_text())
+    shutil.copytree(folder, tmp_path / "server" / "data")
+    found = backup.carry_on(start_server(ENV | NO_WORKER).api, record["given"])
+    assert_holds(found, record["expected"], TOLERANCE, "reply")
+
+
+@each_release("sqlite")
+def test_a_killed_servers_folder_opens_and_carries_on(folder, start_server, tmp_path):
+    record = read_record(folder)
+    server = start_server(killed.unpack(folder, tmp_path / "server" / "data"))
+    assert_as_recorded(killed.carry_on(server, record["given"]), record)
+
+
+@each_release("postgresql")
+def test_a_killed_servers_database_opens_and_carries_on(folder, start_server, postgres, tmp_path):
+    record = read_record(folder)
+    server = start_server(killed.unpack(folder, tmp_path / "server" / "data", postgres))
+    assert_as_recorded(killed.carry_on(server, record["given"]), record)
