@@ -51,6 +51,7 @@ def create_app(services: Services) -> ASGIApp:
         description=DESCRIPTION,
         version=version("adesn"),
         lifespan=_lifespan,
+        docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,

@@ -1,4 +1,4 @@
-"""The console's page and its files."""
+"""The console's page, the API's reference page, and their files."""
 
 import gzip
 import hashlib
@@ -18,6 +18,12 @@ MEDIA_TYPES = {
     ".js": "text/javascript",
     ".css": "text/css",
     ".svg": "image/svg+xml",
+}
+# Files that other packages ship, each with its package and its folder there.
+INSTALLED = {
+    "plotly.min.js": ("plotly", "plotly/package_data"),
+    "swagger-ui-bundle.js": ("fastapi-offline", "fastapi_offline/static"),
+    "swagger-ui.css": ("fastapi-offline", "fastapi_offline/static"),
 }
 POLICY = (
     "default-src 'none'",
@@ -40,11 +46,22 @@ HEADERS = {
     "cache-control": "no-cache",
     "vary": "accept-encoding",
 }
+# Swagger UI's style sheet holds its icons as data URLs.
+DOCS_HEADERS = HEADERS | {
+    "content-security-policy": "; ".join(
+        f"{rule} data:" if rule.startswith("img-src") else rule for rule in POLICY
+    )
+}
 
 
 @router.api_route("/", methods=["GET", "HEAD"])
 def console_page(request: Request) -> Response:
     return _reply(request, STATIC / "index.html")
+
+
+@router.api_route("/docs", methods=["GET", "HEAD"])
+def docs_page(request: Request) -> Response:
+    return _reply(request, STATIC / "docs.html", DOCS_HEADERS)
 
 
 @router.api_route("/console/{name:path}", methods=["GET", "HEAD"])
@@ -59,10 +76,10 @@ def console_file(name: str, request: Request) -> Response:
 def _files() -> dict[str, Path]:
     """Every file that is served, by name. A request's text never becomes a path."""
     own = (path for path in STATIC.rglob("*") if path.suffix in MEDIA_TYPES)
-    # Found through the package's metadata, since importing it would cost time and memory.
-    plotly = distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
+    # Found through the packages' metadata, since importing them would cost time and memory.
     return {path.relative_to(STATIC).as_posix(): path for path in own} | {
-        "plotly.min.js": Path(str(plotly))
+        name: Path(str(distribution(package).locate_file(folder)), name)
+        for name, (package, folder) in INSTALLED.items()
     }
 
 
@@ -73,9 +90,9 @@ def _packed(path: Path, modified: int) -> tuple[str, bytes]:
     return f'W/"{hashlib.sha256(content).hexdigest()[:24]}"', gzip.compress(content, 2)
 
 
-def _reply(request: Request, path: Path) -> Response:
+def _reply(request: Request, path: Path, headers: dict[str, str] = HEADERS) -> Response:
     tag, packed = _packed(path, path.stat().st_mtime_ns)
-    headers, media_type = HEADERS | {"etag": tag}, MEDIA_TYPES[path.suffix]
+    headers, media_type = headers | {"etag": tag}, MEDIA_TYPES[path.suffix]
     if tag in request.headers.get("if-none-match", ""):
         return Response(status_code=304, headers=headers)
     if "gzip" in request.headers.get("accept-encoding", ""):

@@ -25,7 +25,7 @@ def open_console(browser):
         if message.type == "error" and "Failed to load resource" not in message.text:
             faults.append(message.text)
 
-    def start(server, path="", **options):
+    def start(server, path="", page_path="/", **options):
         # A zone far from UTC shows up any time that is read in the browser's zone.
         contexts.append(browser.new_context(timezone_id="Asia/Tokyo", **options))
         page = contexts[-1].new_page()
@@ -33,7 +33,7 @@ def open_console(browser):
         page.on("console", note)
         page.on("pageerror", faults.append)
         page.on("request", lambda sent: server.url in sent.url or faults.append(sent.url))
-        page.goto(f"{server.url}/#/{path}")
+        page.goto(f"{server.url}{page_path}#/{path}")
         return page
 
     yield start
