@@ -52,7 +52,7 @@ class Envelope:
         return body if sound else None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Format:
     """One kind of blob."""
 

@@ -55,3 +55,7 @@ def test_cancelled_jobs_add_nothing_and_free_the_worker(api, long_dataset):
 def test_cancelling_a_finished_job_changes_nothing(api, model):
     (job,) = api.ok("GET", "/v1/jobs", params={"model": model, "state": "succeeded"})["items"][-1:]
     assert api.ok("POST", f"/v1/jobs/{job['id']}/cancel") == job
+
+
+def test_the_events_of_an_unknown_job_are_refused_before_they_begin(api):
+    assert "no job" in problem(api.get("/v1/jobs/nope/events"), 404)

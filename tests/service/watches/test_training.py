@@ -98,3 +98,12 @@ def test_a_fleet_leaves_room_in_the_queue_and_survives_a_cancelled_job(start_ser
     api.ok("POST", f"/v1/jobs/{job['id']}/cancel")
     eventually(lambda: any(job["id"] in str(watch.get()["problems"]) for watch in watches))
     eventually(lambda: len(queued()) == 2)
+
+
+def test_a_watchs_trainings_count_against_the_queues_limit(start_service):
+    api = start_service(NO_WORKER | {"ADESN_LIMITS__QUEUED_JOBS": "1"}).api
+    watches = [Watched(api, drop_after_seconds=drop) for drop in (None, None, 0.5)]
+    for watch in watches:
+        watch.send(wave(0, 100))
+    eventually(lambda: watches[-1].series() == [])  # The rest of the upkeep goes on.
+    assert api.ok("GET", "/v1/jobs", params={"state": "queued"})["total"] == 1
