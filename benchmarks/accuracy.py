@@ -59,10 +59,10 @@ def metrics_table(folder: Path) -> str:
         boosted = np.abs(peers.lightgbm_forecasts(metric) - metric.values[metric.split :]).mean()
         results.append((metric.tuning, (metric_mae(metric), boosted, last_value_mae(metric))))
     figures = {
-        "MAE over LightGBM's (target: 0.95)": lambda r: f"{geometric(r[:, 0] / r[:, 1]):.3f}",
+        "MAE over LightGBM's": lambda r: f"{geometric(r[:, 0] / r[:, 1]):.3f}",
         "series better than LightGBM": lambda r: f"{(r[:, 0] < r[:, 1]).sum()} of {len(r)}",
         "MAE over the last value's": lambda r: f"{geometric(r[:, 0] / r[:, 2]):.3f}",
-        "the same, worst series (target: 1.05)": lambda r: f"{(r[:, 0] / r[:, 2]).max():.3f}",
+        "the same, worst series": lambda r: f"{(r[:, 0] / r[:, 2]).max():.3f}",
         "LightGBM's MAE over the last value's": lambda r: f"{geometric(r[:, 1] / r[:, 2]):.3f}",
         "the same, worst series": lambda r: f"{(r[:, 1] / r[:, 2]).max():.3f}",
     }
@@ -73,7 +73,7 @@ def taxi_line(folder: Path) -> str:
     (file,) = (file for file in data.nab(folder) if file.name.endswith("nyc_taxi"))
     metric = data.Metric(file.name, file.values, file.time, tuning=False, split=4000)
     ratio = metric_mae(metric) / last_value_mae(metric)
-    return f"nyc_taxi, trained on 4,000 rows: MAE {ratio:.3f} of the last value's (target: 0.6)."
+    return f"nyc_taxi, trained on 4,000 rows: MAE {ratio:.3f} of the last value's."
 
 
 def plants_tables(folder: Path) -> str:
@@ -87,9 +87,9 @@ def plants_tables(folder: Path) -> str:
         )
         results.append((plant.tuning, ours / theirs))
     figures = {
-        "RMSE over ReservoirPy's (target: 0.6)": lambda r: f"{geometric(r):.3f}",
+        "RMSE over ReservoirPy's": lambda r: f"{geometric(r):.3f}",
         "the same, median": lambda r: f"{np.median(r):.3f}",
-        "the same, worst (target: 1.15)": lambda r: f"{r.max():.3f}",
+        "the same, worst": lambda r: f"{r.max():.3f}",
     }
     head = ("plant", "half", "inputs", "ADESN", "ReservoirPy", "ratio")
     return f"{table(head, rows)}\n\n{halves('plants', results, figures)}"

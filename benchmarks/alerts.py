@@ -112,7 +112,7 @@ def noise_table():
             steps = fit(SPEC, train).stream().run(values[NOISE_TRAINING:], time[NOISE_TRAINING:])
             counts.setdefault(name, []).append(len(nab.onsets(steps.alert)) * 1e4 / NOISE_ROWS)
     rows = [(name, f"{np.mean(c):.2f}", f"{max(c):.1f}") for name, c in counts.items()]
-    return table(("alerts in 10,000 steps (target: 1)", "mean", "worst seed"), rows)
+    return table(("alerts in 10,000 steps", "mean", "worst seed"), rows)
 
 
 def geometric(values):
@@ -137,14 +137,14 @@ def forecast_tables(folder):
         if is_seasonal(metric, model.step_seconds):
             days.append((metric.tuning, day_ahead(metric, model)))
     band_figures = {
-        "lowest coverage (target: 97.5%)": lambda r: f"{r[:, 0].min():.1%}",
+        "lowest coverage": lambda r: f"{r[:, 0].min():.1%}",
         "mean coverage": lambda r: f"{r[:, 0].mean():.1%}",
         "interval score over rolling quantiles'": lambda r: f"{geometric(r[:, 1]):.3f}",
         "series with the better score": lambda r: f"{(r[:, 1] < 1).sum()} of {len(r)}",
     }
     day_figures = {
         "series": lambda r: str(len(r)),
-        "MAE over seasonal-naive's (target: 0.9)": lambda r: f"{geometric(r[:, 0]):.3f}",
+        "MAE over seasonal-naive's": lambda r: f"{geometric(r[:, 0]):.3f}",
         "the same, last two hours alone": lambda r: f"{geometric(r[:, 1]):.3f}",
         "worst series": lambda r: f"{r[:, 0].max():.3f}",
         "mean coverage of the 99% band": lambda r: f"{r[:, 2].mean():.1%}",
@@ -158,7 +158,7 @@ def nab_table(folder):
     files = sorted(data.nab(folder), key=lambda file: file.name)
     results = [(index % 2 == 0, nab_tally(file)) for index, file in enumerate(files)]
     figures = {
-        "standard score (target: 66)": lambda r: f"{nab.standard_score(r.sum(axis=0)):.1f}",
+        "standard score": lambda r: f"{nab.standard_score(r.sum(axis=0)):.1f}",
         "windows hit": lambda r: f"{r[:, 2].sum():.0f} of {r[:, 1].sum():.0f}",
         "false alarms": lambda r: f"{r[:, 3].sum():.0f}",
     }

@@ -177,7 +177,7 @@ def restart(server: Server) -> str:
     return f"{time.perf_counter() - began:.1f} s"
 
 
-def run(count: int, trained: int, rows: int, target: str) -> Figures:
+def run(count: int, trained: int, rows: int) -> Figures:
     with tempfile.TemporaryDirectory() as folder, Server(Path(folder)) as server:
         figures = {"Training": train(server, trained, rows, count)}
         if trained < count:
@@ -186,7 +186,7 @@ def run(count: int, trained: int, rows: int, target: str) -> Figures:
             restart(server)
         figures |= measure(server, count, rows)
         server.stop()
-        return figures | {"Restart, until every series is back": restart(server), "Target": target}
+        return figures | {"Restart, until every series is back": restart(server)}
 
 
 def main() -> None:
@@ -195,8 +195,8 @@ def main() -> None:
     parser.add_argument("--large", type=int, default=100_000)
     options = parser.parse_args()
     plans = [
-        (options.small, options.small, YOUNG_ROWS, "at 10,000: 30,000 a second, 1 GB"),
-        (options.large, CHUNK, FULL_ROWS, "at 100,000: 100,000 a second, 3 GB"),
+        (options.small, options.small, YOUNG_ROWS),
+        (options.large, CHUNK, FULL_ROWS),
     ]
     columns = {f"{plan[0]:,} live series": run(*plan) for plan in plans if plan[0]}
     print("| | " + " | ".join(columns) + " |\n|" + " --- |" * (len(columns) + 1))

@@ -103,33 +103,30 @@ def time_start(server: Server, session: str, figures: Figures) -> None:
 
 def report(figures: Figures) -> None:
     at = {name: float(np.median(values)) for name, values in figures.items()}
-    print("| Work | ADESN | Beside | Ratio | Target |\n| --- | --- | --- | --- | --- |")
+    print("| Work | ADESN | Beside | Ratio |\n| --- | --- | --- | --- |")
 
-    def row(work: str, ours: str, theirs: str, ratio: float, target: float, most=False) -> None:
-        met = ratio <= target if most else ratio >= target
-        goal = f"{'at most' if most else 'at least'} {target:g}: {'met' if met else 'not met'}"
-        print(f"| {work} | {ours} | {theirs} | {ratio:.2f} | {goal} |")
+    def row(work: str, ours: str, theirs: str, ratio: float) -> None:
+        print(f"| {work} | {ours} | {theirs} | {ratio:.2f} |")
 
     peer = at["peer rate"]
-    for work, name, target in (
-        ("`step`, 32 connections, 64 sessions", "adesn rate", 2),
-        ("WebSocket steps, 32 connections", "sockets", 4),
-        ("`steps`, 1,000 rows a call", "steps", 25),
-        ("`/v1/steps`, 1,000 sessions a call", "many", 25),
+    for work, name in (
+        ("`step`, 32 connections, 64 sessions", "adesn rate"),
+        ("WebSocket steps, 32 connections", "sockets"),
+        ("`steps`, 1,000 rows a call", "steps"),
+        ("`/v1/steps`, 1,000 sessions a call", "many"),
     ):
-        row(work, f"{at[name]:,.0f} rows/s", f"{peer:,.0f} rows/s", at[name] / peer, target)
-    for work, ours, theirs, beside, target in (
-        ("`step`, one connection: median", "adesn median", "peer median", "", 1),
-        ("`step`, one connection: p99", "adesn p99", "peer p99", "", 1),
-        ("The same p99 while a job trains", "training p99", "adesn p99", ", ADESN idle", 2),
+        row(work, f"{at[name]:,.0f} rows/s", f"{peer:,.0f} rows/s", at[name] / peer)
+    for work, ours, theirs, beside in (
+        ("`step`, one connection: median", "adesn median", "peer median", ""),
+        ("`step`, one connection: p99", "adesn p99", "peer p99", ""),
+        ("The same p99 while a job trains", "training p99", "adesn p99", ", ADESN idle"),
     ):
         cells = f"{at[ours] * 1e6:.0f} µs", f"{at[theirs] * 1e6:.0f} µs{beside}"
-        row(work, *cells, at[ours] / at[theirs], target, most=True)
+        row(work, *cells, at[ours] / at[theirs])
     ours, theirs = at["adesn training"], at["peer training"]
     work = "Upload, ten-η search and save, 10,000 rows"
-    row(work, f"{ours:.2f} s", f"{theirs:.2f} s, ten fits", theirs / ours, 4)
-    work = "Start to first prediction, 100,000 sessions stored"
-    row(work, f"{at['start']:.2f} s", "3 s", at["start"] / 3, 1, most=True)
+    row(work, f"{ours:.2f} s", f"{theirs:.2f} s, ten fits", theirs / ours)
+    print(f"| Start to first prediction, 100,000 sessions stored | {at['start']:.2f} s | | |")
 
 
 def main() -> None:
