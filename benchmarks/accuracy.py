@@ -64,7 +64,7 @@ def metrics_table(folder: Path) -> str:
         "MAE over the last value's": lambda r: f"{geometric(r[:, 0] / r[:, 2]):.3f}",
         "the same, worst series": lambda r: f"{(r[:, 0] / r[:, 2]).max():.3f}",
         "LightGBM's MAE over the last value's": lambda r: f"{geometric(r[:, 1] / r[:, 2]):.3f}",
-        "the same, worst series": lambda r: f"{(r[:, 1] / r[:, 2]).max():.3f}",
+        "LightGBM's worst series": lambda r: f"{(r[:, 1] / r[:, 2]).max():.3f}",
     }
     return halves("one step ahead", results, figures)
 

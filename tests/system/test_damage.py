@@ -70,7 +70,7 @@ def test_a_damaged_model_affects_only_itself_and_can_be_replaced(own):
     own.stop()
     path = own.data_dir / files[damaged]
     original = path.read_bytes()
-    path.write_bytes(original[:5000] + bytes(8) + original[5008:])
+    path.write_bytes(original[:5000] + bytes([original[5000] ^ 1]) + original[5001:])
     (own.data_dir / files[missing]).unlink()
     own.start()
 
