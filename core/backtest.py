@@ -1,5 +1,6 @@
 """Replay a series through the streaming path, and say how the model did."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -16,10 +17,15 @@ from adesn.core.state.clock import DAY, to_local, zone_table
 from adesn.core.state.options import StreamOptions
 from adesn.core.state.reasons import REASONS
 from adesn.core.state.records import LARGEST
+from adesn.core.state.report import Errors, Report
 from adesn.core.state.series import Series, prepare
+from adesn.core.state.witness import find_trained
+from adesn.core.stream import Stream
 
 MAX_INCIDENTS = 1000
 _CHUNK = 16_384
+_MOST_SPANS = 100
+_ROUNDING = 0.02  # of a usual change: values this close are the same, written with fewer digits
 _ENOUGH_ROWS = 30
 _CLEAR_GAIN = 0.98  # an error above this share of the naive one is no better than it
 
@@ -50,15 +56,23 @@ class Incident(BaseModel):
 
 class BacktestReport(BaseModel):
     rows: int
-    trained_rows: int = Field(description="Rows whose times lie within the training data's.")
+    trained_rows: int = Field(description="Rows that the model was trained on.")
+    trained_spans: list[tuple[int, int]] = Field(
+        description=f"The first and last row of each stretch of those, up to {_MOST_SPANS}."
+    )
     start: Literal["trained", "cold"]
     targets: dict[str, TargetResult]
     unseen: dict[str, TargetResult] | None = Field(
         description="The same over the other rows alone, if there are enough of both kinds."
     )
+    validation: dict[str, Errors] | None = Field(
+        description="Training's errors on held-out rows, if too few of these rows are unseen."
+    )
     incident_count: int
     incidents: list[Incident] = Field(description=f"The first {MAX_INCIDENTS}.")
-    helps: bool = Field(description="Whether the model beats the naive forecasts of every target.")
+    helps: bool = Field(
+        description="Whether it beats the naive forecasts of every target, on rows it has not seen."
+    )
     verdict: str
 
 
@@ -71,7 +85,7 @@ class Backtest:
 
 
 class _Replay(NamedTuple):
-    """One target's rows, and what was predicted for each."""
+    """One target's rows, and what each was judged against."""
 
     actual: Floats
     forecast: Floats
@@ -94,40 +108,55 @@ def backtest(
     if start not in ("trained", "cold", "auto"):
         raise AdesnError(f"start must be 'trained', 'cold' or 'auto', not {start!r}.")
     values, times, _ = prepare(model.spec, series)
-    trained_until = model.stream().last_time
-    if start == "auto":
-        start = "trained" if len(times) and times[0] > trained_until else "cold"
-    if start == "trained":
-        later = ~(times <= trained_until)
-        values, times = values[later], times[later]
+    if start != "cold":
+        following = _first_following(model.stream(), times)
+        start = (
+            "trained"
+            if start == "trained" or (not following and _is_timed(model, times))
+            else "cold"
+        )
+        if start == "trained":
+            values, times = values[following:], times[following:]
     for name in model.spec.targets:
         if np.count_nonzero(~np.isnan(values[:, model.column_names.index(name)])) < 2:
             where = " after the training data's last row" if start == "trained" else ""
             raise DataError(f"A backtest needs at least 2 values of {name!r}{where}.")
 
     stream = model.stream(start, options)
-    table = np.empty((len(values) + 1, model.reply_width))
-    table[0] = stream.latest().table
+    warm = stream.latest().ready
+    after = Steps(np.empty((len(values), model.reply_width)))
     for at in range(0, len(values), _CHUNK):
         chunk = slice(at, at + _CHUNK)
-        table[1:][chunk] = stream.run(values[chunk], times[chunk]).table
+        after.table[chunk] = stream.run(values[chunk], times[chunk]).table
         if progress:
             progress(min(1.0, chunk.stop / len(values)))
-    before, after = Steps(table[:-1]), Steps(table[1:])
 
     replays = {}
     columns: dict[str, Floats] = {}
     for j, name in enumerate(model.spec.targets):
         actual = values[:, model.column_names.index(name)]
-        replays[name] = _Replay(actual, before.value[:, j], before.lower[:, j], before.upper[:, j])
+        replays[name] = _Replay(actual, *(part[:, j] for part in after.judged_against))
         names = (name, f"{name}:forecast", f"{name}:lower", f"{name}:upper")
         columns.update(zip(names, replays[name], strict=True))
     for name, column in (("anomaly_score", after.anomaly_score), ("alert", after.alert)):
         while name in columns:  # a target has the name
             name += ":row"
         columns[name] = column.astype(float)
-    report = _report(model, start, replays, times, before.ready, after)
+    report = _report(model, start, replays, times, np.append(warm, after.ready[:-1]), after)
     return Backtest(report, Series(columns, None if np.isnan(times[0]) else times))
+
+
+def _is_timed(model: Model, times: Floats) -> bool:
+    return model.report.last_time is not None and bool(len(times)) and not np.isnan(times[0])
+
+
+def _first_following(trained: Stream, times: Floats) -> int:
+    """The first row that carries on from the training data."""
+    later = int(np.count_nonzero(times <= trained.last_time))
+    # The last training row may have a stray time, and then rows that are earlier follow it too.
+    if later and trained.last_time not in times:
+        return bisect_left(range(later), True, key=lambda row: trained.takes(times[row]))
+    return later
 
 
 def _report(
@@ -138,10 +167,11 @@ def _report(
     ready: NDArray[np.bool_],
     after: Steps,
 ) -> BacktestReport:
-    training = model.report
-    trained = np.zeros(len(times), bool)
-    if training.first_time is not None and training.last_time is not None:
-        trained = (training.first_time <= times) & (times <= training.last_time)
+    scale = model.network.parameters["scaling"]["scale"][
+        model.network.layout.shape.target_columns[0]
+    ]
+    first = next(iter(replays.values())).actual
+    trained = find_trained(model.witnesses, first, times, _ROUNDING * scale)
     earlier = _rows_a_season_earlier(model, times)
 
     def results(rows: NDArray[np.bool_]) -> dict[str, TargetResult]:
@@ -149,31 +179,52 @@ def _report(
 
     fresh = ready & ~trained
     enough = all((fresh & ~np.isnan(r.actual)).sum() >= _ENOUGH_ROWS for r in replays.values())
-    targets, unseen = results(ready), results(fresh) if trained.any() and enough else None
-    runs = true_runs(after.alert)
-    judged = [
-        _judge(name, result, name in model.spec.input_names)
-        for name, result in (unseen or targets).items()
-    ]
-    sentences = [sentence for _, sentence in judged]
-    sentences.append(f"There {'was 1 alert' if len(runs) == 1 else f'were {len(runs)} alerts'}.")
-    if unseen:
-        sentences.append(f"The errors leave out {trained.sum()} rows from the training period.")
+    targets, unseen, validation = results(ready), None, None
+    basis, caveats = targets, []
+    if trained.any() and enough:
+        basis = unseen = results(fresh)
+        caveats.append(f"The errors leave out {trained.sum()} rows that it was trained on.")
     elif trained.any():
-        sentences.append("These rows are from the training period, so new ones may go worse.")
-    elif np.isnan(times[0]) and start == "cold":
-        sentences.append("If the model was trained on these rows, new ones may go worse.")
+        validation = model.report.validation
+        basis = _held_out(model.report, targets, results, trained)
+        caveats.append(
+            "It was trained on these rows, so the errors are those of training's held-out part."
+        )
+    judged = [_judge(name, each, name in model.spec.input_names) for name, each in basis.items()]
+    runs = true_runs(after.alert)
+    alerts = f"There {'was 1 alert' if len(runs) == 1 else f'were {len(runs)} alerts'}."
     return BacktestReport(
         rows=len(times),
         trained_rows=trained.sum(),
+        trained_spans=(true_runs(trained)[:_MOST_SPANS] - [0, 1]).tolist(),
         start=start,
         targets=targets,
         unseen=unseen,
+        validation=validation,
         incident_count=len(runs),
         incidents=[_incident(first, end, times, after) for first, end in runs[:MAX_INCIDENTS]],
         helps=all(helps for helps, _ in judged),
-        verdict=" ".join(sentences),
+        verdict=" ".join([*(sentence for _, sentence in judged), alerts, *caveats]),
     )
+
+
+def _held_out(
+    training: Report,
+    targets: dict[str, TargetResult],
+    results: Callable[[NDArray[np.bool_]], dict[str, TargetResult]],
+    trained: NDArray[np.bool_],
+) -> dict[str, TargetResult]:
+    """Training's validation errors, beside the seasonal forecast's if those rows are here."""
+    whole = trained.sum() == training.rows
+    rivals = results(trained & (np.cumsum(trained) > training.rows - training.validation_rows))
+    return {
+        name: result.model_copy(
+            update=training.validation[name].model_dump()
+            | {"seasonal_mae": rivals[name].seasonal_mae if whole else None}
+            | {"season": rivals[name].season}
+        )
+        for name, result in targets.items()
+    }
 
 
 def _rows_a_season_earlier(model: Model, times: Floats) -> dict[float, NDArray[np.intp]]:

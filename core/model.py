@@ -15,13 +15,14 @@ from adesn.core.horizon.calibration import check_calibration
 from adesn.core.numeric.errors import AdesnError, FormatError
 from adesn.core.numeric.memory import Floats
 from adesn.core.state import formats
-from adesn.core.state.fields import Document
+from adesn.core.state.fields import Document, blank_record, flatten, load_records
 from adesn.core.state.migrations import MODEL
 from adesn.core.state.network import Buffer, Network, copy_of
 from adesn.core.state.options import StreamOptions, pack_options
 from adesn.core.state.report import Report
 from adesn.core.state.series import as_floats
 from adesn.core.state.spec import Spec
+from adesn.core.state.witness import WITNESS, Witnesses, last_witness
 from adesn.core.stream import Stream
 
 _CALIBRATION = "horizon."
@@ -34,6 +35,7 @@ class Model:
         "__weakref__",
         "_report",
         "_trained",
+        "_witnesses",
         "calibration",
         "columns",
         "network",
@@ -46,6 +48,7 @@ class Model:
         trained: Buffer | None = None,
         report: str = "",
         calibration: Mapping[str, NDArray[Any]] | None = None,
+        witnesses: Witnesses | None = None,
     ) -> None:
         self.network = network
         self.calibration = calibration or {}
@@ -53,6 +56,7 @@ class Model:
         self.reply_width = reply_width(len(network.layout.shape.target_columns))
         self._trained = trained  # the state of the stream that saw the last training row
         self._report = zlib.compress(report.encode(), 1) if report else b""  # seldom read
+        self._witnesses = witnesses
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model.from_export, (self.export(),)
@@ -79,6 +83,18 @@ class Model:
     def report(self) -> Report:
         self._require_whole()
         return Report.model_validate_json(zlib.decompress(self._report))
+
+    @property
+    def witnesses(self) -> Witnesses:
+        """Some of the training rows."""
+        kept = self._witnesses
+        return last_witness(self.report, self._require_whole()) if kept is None else kept
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory it takes, with the matrices that it may share."""
+        parts = (self._trained, self._witnesses, *self.calibration.values())
+        return self.network.nbytes + sum(part.nbytes for part in parts if part is not None)
 
     def stream(
         self, start: Literal["trained", "cold"] = "trained", options: StreamOptions | None = None
@@ -119,7 +135,7 @@ class Model:
         new = self.stream(options=old.options)
         if new.last_time != old.last_time or not len(rows):
             _catch_up(new, old, rows, when)
-        for name in ("last_time", "time", "reason", "score"):
+        for name in ("last_time", "before_leap", "time", "reason", "score"):
             new.state["head"][name] = old.state["head"][name]
         new.state["band"] = old.state["band"]
         alerts.take_over(new.state, old.state)
@@ -174,34 +190,40 @@ class Model:
             "report": zlib.decompress(self._report).decode() if self._report else "",
             "state": np.frombuffer(trained, np.uint8),
             **{_CALIBRATION + name: array for name, array in self.calibration.items()},
+            **({} if self._witnesses is None else flatten({"witnesses": self._witnesses.copy()})),
         }
 
 
 def _from_document(document: Document, like: Model | None, slim: bool) -> Model:
     network = formats.rebuild(document, like.network.matrices if like else None)
-    trained, report = None, ""
+    trained, report, witnesses = None, "", None
     if not slim:
         dump, report = np.asarray(document["state"]), document["report"]
         formats.require(dump.size and dump.ndim == 1, "state")
         formats.check_state(trained := formats.load_state(network, dump.tobytes()))
         Report.model_validate_json(report)
+        if "witnesses.row" in document:
+            witnesses = load_records(document, "witnesses", blank_record(WITNESS))
+            rows = witnesses["row"]
+            formats.require(rows.ndim == 1 and 0 <= rows.min() <= rows.max() < 2**40, "witnesses")
     calibration = {
         name.removeprefix(_CALIBRATION): np.array(array)
         for name, array in document.items()
         if str(name).startswith(_CALIBRATION)
     }
     check_calibration(network, calibration)
-    return Model(network, trained, report, calibration)
+    return Model(network, trained, report, calibration, witnesses)
 
 
 def _catch_up(new: Stream, old: Stream, rows: Floats, times: Floats) -> None:
     """Bring a stream from the end of its training data to where another stream stands."""
     head = new.state["head"]
     if len(rows) and new.last_time < old.last_time:
-        new.run(rows, times)  # those that training has seen are refused
+        unseen = np.logical_or.accumulate(~(times <= new.last_time))
+        new.run(rows[unseen], times[unseen], trusted=True)
     elif len(rows):
         head["last_time"] = math.nan
-        new.run(rows, times)
+        new.run(rows, times, trusted=True)
     in_step = new.last_time == old.last_time or (len(rows) and math.isnan(old.last_time))
     if in_step or not old.state["head"]["age"]:
         return

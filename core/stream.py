@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from adesn.core.engine.kernel import advance_rows, redraw, refusal
+from adesn.core.engine.kernel import LIVE, TRUSTED, advance_rows, redraw, refusal
 from adesn.core.engine.outlook import standing
 from adesn.core.engine.replies import Step, Steps, reply_width
 from adesn.core.horizon.calibration import calibration_of
@@ -55,6 +55,11 @@ class Stream:
         """The time of the latest row that had one; NaN if none had."""
         return float(self.state["head"]["last_time"])
 
+    def takes(self, time: float) -> bool:
+        """Whether a row of this time would be accepted."""
+        head = self.state["head"][()]
+        return not time <= head["last_time"] or bool(head["before_leap"] < time < head["last_time"])
+
     def step(
         self, values: float | Sequence[float] | Mapping[str, float], time: float | None = None
     ) -> Step:
@@ -68,7 +73,7 @@ class Stream:
         else:
             row[0] = self._in_order(values)
         times[0] = math.nan if time is None else time
-        if advance_rows(self._addresses, row, times, table, False) >= 0:
+        if advance_rows(self._addresses, row, times, table, LIVE) >= 0:
             raise refusal(self.model.network, row[0], times[0], 0)
         return Step(reply.tolist())
 
@@ -84,9 +89,14 @@ class Stream:
             raise _wrong_width(self)
         return row.ravel()
 
-    def run(self, values: ArrayLike, times: ArrayLike | None = None) -> Steps:
-        """Take rows [n, columns] in order. The result is that of n single steps."""
-        return _advance((self,), self._addresses, values, times)
+    def run(
+        self, values: ArrayLike, times: ArrayLike | None = None, trusted: bool = False
+    ) -> Steps:
+        """Take rows [n, columns] in order. The result is that of n single steps.
+
+        With `trusted` no row is ignored: one that is not later than the last sets the clock back.
+        """
+        return _advance((self,), self._addresses, values, times, trusted)
 
     def latest(self) -> Steps:
         """The standing prediction and the latest row's verdict. Nothing moves."""
@@ -116,7 +126,12 @@ class Stream:
         return Stream(self.model, copy_of(self.state))
 
 
-def advance(streams: Sequence[Stream], values: ArrayLike, times: ArrayLike | None = None) -> Steps:
+def advance(
+    streams: Sequence[Stream],
+    values: ArrayLike,
+    times: ArrayLike | None = None,
+    trusted: bool = False,
+) -> Steps:
     """Give row i to `streams[i]`, in one call of the kernel.
 
     A stream may come more than once. The models may differ, if their numbers of columns and of
@@ -127,7 +142,7 @@ def advance(streams: Sequence[Stream], values: ArrayLike, times: ArrayLike | Non
     if not streams:
         return Steps(np.empty((0, reply_width(1))))
     addresses = np.fromiter([stream._address for stream in streams], np.int64, len(streams))
-    return _advance(streams, addresses, values, times)
+    return _advance(streams, addresses, values, times, trusted)
 
 
 def _advance(
@@ -135,6 +150,7 @@ def _advance(
     addresses: NDArray[np.int64],
     values: ArrayLike,
     times: ArrayLike | None,
+    trusted: bool,
 ) -> Steps:
     rows = as_floats(values, "Values")
     if rows.ndim != 2:
@@ -146,7 +162,7 @@ def _advance(
     if when.shape != (count,):
         raise DataError(f"There are {count} rows but {when.size} times.")
     table = np.empty((count, streams[0].model.reply_width))
-    bad = advance_rows(addresses, rows, when, table, False)
+    bad = advance_rows(addresses, rows, when, table, TRUSTED if trusted else LIVE)
     if bad < 0:
         return Steps(table)
     stream = streams[bad if len(streams) > 1 else 0]

@@ -11,7 +11,14 @@ from numpy.typing import NDArray
 
 from adesn.core.baseline import seasons
 from adesn.core.detect import alerts, bands
-from adesn.core.engine.replies import PREDICTION, PREDICTION_WIDTH, VERDICT, VERDICT_WIDTH
+from adesn.core.engine.replies import (
+    JUDGED,
+    JUDGED_WIDTH,
+    PREDICTION,
+    PREDICTION_WIDTH,
+    VERDICT,
+    VERDICT_WIDTH,
+)
 from adesn.core.numeric.errors import DataError
 from adesn.core.numeric.jit import compiled, entry, inlined
 from adesn.core.numeric.memory import Floats, Record, address_of, doubles, record
@@ -44,9 +51,15 @@ from adesn.core.state.network import Network
 from adesn.core.state.records import LARGEST
 
 MAX_FILL = 8  # missing steps that are played out in a gap, however long it is
+LEAP = 3  # a row that skips this many steps may have a wrong time, until the next one follows it
 WARM_ROWS = 50
 PREFETCHED, CACHE_LINE = 16_384, 64  # bytes
 RECENT_ROWS = 200  # the memory of a stream's recent error
+
+# How `advance_rows` takes its rows.
+LIVE = 0
+TRUSTED = 1  # none is ignored: a time that is not later than the last sets the clock back
+CLOSED_LOOP = 2  # a target that is an input takes its own forecast, and nothing is judged
 
 
 @compiled
@@ -75,15 +88,18 @@ def _open_frame(stream: int, frame: Record, values: int, time: float, steps: flo
 
 
 @compiled
-def _admit(stream: int, values: int, time: float, row: int, frames: int, frame_bytes: int) -> int:
+def _admit(
+    stream: int, values: int, time: float, trusted: bool, row: int, frames: int, frame_bytes: int
+) -> int:
     """Apply the time rules to a row, and encode it after any steps that it skipped.
 
+    Setting the clock back is played out like a gap, which brings the seasons to the new time.
     Returns the number of frames written, at most MAX_FILL + 1.
     """
     plan = plan_of(stream)
     clock = clock_of(plan)
     head = head_of(plan, stream)
-    if time <= head.last_time:
+    if time <= head.last_time and not (trusted or head.before_leap < time < head.last_time):
         frame = frame_at(frames, frame_bytes, 0)
         frame.stream, frame.row, frame.accepted, frame.time = stream, row, 0.0, time
         frame.ready = head.age >= WARM_ROWS
@@ -93,7 +109,8 @@ def _admit(stream: int, values: int, time: float, row: int, frames: int, frame_b
         if math.isnan(time):
             time = shift(plan, clock, head.last_time, 1.0)
         else:
-            missed = max(np.floor((time - head.last_time) / clock.step + 0.25) - 1, 0.0)
+            missed = max(np.floor(abs(time - head.last_time) / clock.step + 0.25) - 1, 0.0)
+    head.before_leap = head.last_time if missed >= LEAP and time > head.last_time else math.nan
     fills = int(clip(missed, 0.0, MAX_FILL))
     for i in range(fills + 1):
         when = shift(plan, clock, time, float(i - fills)) if i < fills else time
@@ -167,16 +184,33 @@ def _conclude(frame: Record, states: int, learn: bool) -> None:
 
 
 @inlined
-def _reply(frame: Record, address: int) -> None:
-    """Write a row of a `Steps` table."""
+def _predictions_in(reply: int) -> int:
+    return address_of(record(reply, VERDICT, 1))
+
+
+@inlined
+def _note_judged(frame: Record, reply: int) -> None:
+    """Before a row is concluded, write what it is about to be judged against."""
     plan = plan_of(frame.stream)
-    head, verdict = head_of(plan, frame.stream), record(address, VERDICT, 0)
+    judged = address_of(record(_predictions_in(reply), PREDICTION, plan.targets))
+    for j in range(plan.targets):
+        outlook, out = outlook_of(plan, frame.stream, j), record(judged, JUDGED, j)
+        out.value, out.lower, out.upper = outlook.forecast, outlook.lower, outlook.upper
+        if not frame.accepted:
+            out.value = out.lower = out.upper = math.nan
+
+
+@inlined
+def _reply(frame: Record, reply: int) -> None:
+    """Write the rest of a row of a `Steps` table."""
+    plan = plan_of(frame.stream)
+    head, verdict = head_of(plan, frame.stream), record(reply, VERDICT, 0)
     verdict.accepted, verdict.time, verdict.ready = frame.accepted, frame.time, frame.ready
     verdict.score = head.score if frame.accepted else math.nan
     verdict.alert, verdict.reason = head.reason != 0, head.reason
-    predictions = address_of(record(address, VERDICT, 1))
     for j in range(plan.targets):
-        outlook, out = outlook_of(plan, frame.stream, j), record(predictions, PREDICTION, j)
+        outlook = outlook_of(plan, frame.stream, j)
+        out = record(_predictions_in(reply), PREDICTION, j)
         out.value, out.lower, out.upper = outlook.forecast, outlook.lower, outlook.upper
 
 
@@ -198,13 +232,13 @@ def _fetch(stream: int, earlier: int) -> None:
 
 @entry
 def advance_rows(
-    streams: NDArray[np.int64], values: Floats, times: Floats, table: Floats, closed_loop: bool
+    streams: NDArray[np.int64], values: Floats, times: Floats, table: Floats, mode: int
 ) -> int:
     """Give row i to stream i, or every row to the only stream, and write the replies to `table`.
 
-    In a closed loop each target that is an input takes its own forecast as its value, and nothing
-    is judged or calibrated. Returns -1, or before anything moves the first row that is unusable.
+    Returns -1, or before anything moves the first row that is unusable.
     """
+    closed_loop, trusted = mode == CLOSED_LOOP, mode == TRUSTED
     rows, columns = values.shape
     row_bytes, reply_bytes = columns * values.itemsize, table.shape[1] * table.itemsize
     frame_bytes = state_bytes = 0
@@ -212,7 +246,7 @@ def advance_rows(
         plan = plan_of(streams[i])
         if (
             plan.columns != columns
-            or VERDICT_WIDTH + PREDICTION_WIDTH * plan.targets != table.shape[1]
+            or VERDICT_WIDTH + (PREDICTION_WIDTH + JUDGED_WIDTH) * plan.targets != table.shape[1]
         ):
             return i
         frame_bytes = max(frame_bytes, plan.frame_bytes)
@@ -237,16 +271,20 @@ def advance_rows(
                 column = column_of(plan, j)
                 values[i, column] = outlook_of(plan, stream, j).forecast
         row = address_of(values) + i * row_bytes
-        count += _admit(stream, row, times[i], i, frames + count * frame_bytes, frame_bytes)
+        free = frames + count * frame_bytes
+        count += _admit(stream, row, times[i], trusted, i, free, frame_bytes)
         if count < group and i < rows - 1:
             continue
         excite(frames, frame_bytes, states, state_bytes, count)
         for s in range(count):
             frame = frame_at(frames, frame_bytes, s)
+            reply = address_of(table) + frame.row * reply_bytes
+            if frame.row >= 0:
+                _note_judged(frame, reply)
             if frame.accepted:
                 _conclude(frame, states + s * state_bytes, not closed_loop)
             if frame.row >= 0:
-                _reply(frame, address_of(table) + frame.row * reply_bytes)
+                _reply(frame, reply)
         count = 0
     scratch[0] = 0  # only addresses were used above, and this keeps the memory alive until here
     return -1
@@ -259,8 +297,8 @@ def encode_rows(
     """The first stage alone, until the rows end or `frames` is full: rows read, frames written."""
     row = count = 0
     while row < len(values) and count + MAX_FILL < len(frames):
-        start = address_of(frames[count])
-        count += _admit(stream, address_of(values[row]), times[row], row, start, frames.shape[1])
+        given, start = address_of(values[row]), address_of(frames[count])
+        count += _admit(stream, given, times[row], np.bool_(False), row, start, frames.shape[1])
         row += 1
     return row, count
 

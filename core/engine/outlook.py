@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from adesn.core.engine.kernel import WARM_ROWS, advance_rows, refusal
-from adesn.core.engine.replies import VERDICT, Steps, reply_width
+from adesn.core.engine.kernel import CLOSED_LOOP, WARM_ROWS, advance_rows, refusal
+from adesn.core.engine.replies import JUDGED_WIDTH, VERDICT, Steps, reply_width
 from adesn.core.numeric.memory import Floats
 from adesn.core.state.network import Buffer, Network, address, copy_of
 
@@ -25,6 +25,7 @@ def standing(network: Network, state: Buffer) -> Steps:
     for j, outlook in enumerate(state["outlook"]):
         band = outlook["forecast"], outlook["lower"], outlook["upper"]
         row += _prior(network, state, j) if math.isnan(outlook["forecast"]) else band
+    row += [math.nan] * (JUDGED_WIDTH * len(state["outlook"]))
     return Steps(np.array([row], np.float64))
 
 
@@ -43,7 +44,8 @@ def roll_out(network: Network, state: Buffer, rows: Floats) -> Steps:
     """
     copy, rows = copy_of(state), np.array(rows, order="C")
     table = np.empty((len(rows), reply_width(len(network.spec.targets))))
-    bad = advance_rows(np.array([address(copy)]), rows, np.full(len(rows), np.nan), table, True)
+    times = np.full(len(rows), np.nan)
+    bad = advance_rows(np.array([address(copy)]), rows, times, table, CLOSED_LOOP)
     if bad >= 0:
         raise refusal(network, rows[bad], math.nan, bad)
     return Steps(table)

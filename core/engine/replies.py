@@ -2,6 +2,8 @@
 
 import math
 from enum import IntEnum
+from functools import cache
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +11,11 @@ from numpy.typing import NDArray
 from adesn.core.numeric.memory import Floats, float_fields, offset_of
 from adesn.core.state.reasons import REASONS
 
+Numbers = TypeVar("Numbers")
+
 
 class Column(IntEnum):
-    """The columns of `Steps.table`. Target j has value, lower and upper at PREDICTION + 3j."""
+    """The first columns of `Steps.table`. Target j has value, lower, upper at PREDICTION + 3j."""
 
     ACCEPTED = 0
     TIME = 1
@@ -22,18 +26,42 @@ class Column(IntEnum):
     PREDICTION = 6
 
 
-# A row of the table is a VERDICT, and then a PREDICTION for each target.
+# A row of the table is a VERDICT, a PREDICTION for each target, and a JUDGED for each target.
 VERDICT = float_fields(*(column.name.lower() for column in Column if column < Column.PREDICTION))
 PREDICTION = float_fields("value", "lower", "upper")
-VERDICT_WIDTH, PREDICTION_WIDTH = VERDICT.itemsize // 8, PREDICTION.itemsize // 8
-_VALUE, _LOWER, _UPPER = (
-    slice(VERDICT_WIDTH + offset_of(PREDICTION, name) // 8, None, PREDICTION_WIDTH)
-    for name in ("value", "lower", "upper")
+JUDGED = float_fields("value", "lower", "upper")
+VERDICT_WIDTH, PREDICTION_WIDTH, JUDGED_WIDTH = (
+    len(each.names or ()) for each in (VERDICT, PREDICTION, JUDGED)
 )
 
 
 def reply_width(targets: int) -> int:
-    return VERDICT_WIDTH + PREDICTION_WIDTH * targets
+    return VERDICT_WIDTH + (PREDICTION_WIDTH + JUDGED_WIDTH) * targets
+
+
+@cache
+def reply_type(targets: int) -> np.dtype[np.void]:
+    """A row of the table, with names."""
+    each = (targets,)
+    return np.dtype(
+        [("verdict", VERDICT), ("prediction", PREDICTION, each), ("judged", JUDGED, each)]
+    )
+
+
+@cache
+def _columns(width: int, part: str, name: str) -> slice:
+    """Where one field lies for every target, in a row of this width."""
+    row = reply_type((width - VERDICT_WIDTH) // (PREDICTION_WIDTH + JUDGED_WIDTH))
+    start, one = offset_of(row, part), row[part].base
+    return slice(
+        (start + offset_of(one, name)) // 8, (start + row[part].itemsize) // 8, one.itemsize // 8
+    )
+
+
+class Band(NamedTuple, Generic[Numbers]):
+    value: Numbers
+    lower: Numbers
+    upper: Numbers
 
 
 class Steps:
@@ -49,7 +77,7 @@ class Steps:
 
     @property
     def accepted(self) -> NDArray[np.bool_]:
-        """False where a row was not later than the last, and moved nothing."""
+        """False where a row was ignored for its time, and moved nothing."""
         return self.table[:, Column.ACCEPTED].astype(bool)
 
     @property
@@ -75,16 +103,24 @@ class Steps:
 
     @property
     def value(self) -> Floats:
-        """[n, targets], like `lower` and `upper`."""
-        return self.table[:, _VALUE]
+        """[n, targets], like all that follow."""
+        return self._each("prediction", "value")
 
     @property
     def lower(self) -> Floats:
-        return self.table[:, _LOWER]
+        return self._each("prediction", "lower")
 
     @property
     def upper(self) -> Floats:
-        return self.table[:, _UPPER]
+        return self._each("prediction", "upper")
+
+    @property
+    def judged_against(self) -> Band[Floats]:
+        """The forecast of each row itself. After a gap it is not the row before's prediction."""
+        return Band(*(self._each("judged", name) for name in Band._fields))
+
+    def _each(self, part: str, name: str) -> Floats:
+        return self.table[:, _columns(self.table.shape[1], part, name)]
 
 
 class Step:
@@ -125,15 +161,22 @@ class Step:
 
     @property
     def value(self) -> list[float]:
-        return self.row[_VALUE]
+        return self._each("prediction", "value")
 
     @property
     def lower(self) -> list[float]:
-        return self.row[_LOWER]
+        return self._each("prediction", "lower")
 
     @property
     def upper(self) -> list[float]:
-        return self.row[_UPPER]
+        return self._each("prediction", "upper")
+
+    @property
+    def judged_against(self) -> Band[list[float]]:
+        return Band(*(self._each("judged", name) for name in Band._fields))
+
+    def _each(self, part: str, name: str) -> list[float]:
+        return self.row[_columns(len(self.row), part, name)]
 
 
 def true_runs(flags: NDArray[np.bool_]) -> NDArray[np.intp]:

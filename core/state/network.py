@@ -45,6 +45,10 @@ class Network:
     def step_seconds(self) -> float | None:
         return float(self.parameters["clock"]["step"]) or None
 
+    @property
+    def nbytes(self) -> int:
+        return self.parameters.nbytes + self.matrices.padded.nbytes
+
     def state_from(self, content: bytes | memoryview) -> Buffer:
         """A stream's buffer, from all of its bytes but the leading address."""
         memory = bytearray(self.address.to_bytes(ADDRESS.itemsize, "little")) + content
@@ -55,7 +59,7 @@ class Network:
         state = self.state_from(bytes(self.layout.stored.itemsize))
         shape, scaling = self.layout.shape, self.parameters["scaling"]
         head, track, outlook = state["head"], state["track"], state["outlook"]
-        head["last_time"] = head["time"] = head["score"] = np.nan
+        head["last_time"] = head["before_leap"] = head["time"] = head["score"] = np.nan
         state["options"] = pack_options(self.spec)
         for name in ("value", "fast", "slow", "quick_median", "median"):
             track[name] = scaling["centre"][: shape.tracked]

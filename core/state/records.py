@@ -37,6 +37,7 @@ TARGET_COLUMN = np.dtype([("column", "i8")], align=True)
 
 HEAD = float_fields(
     "last_time",  # of the latest row that had one
+    "before_leap",  # the time before that one, if it leapt ahead and may yet prove wrong; else NaN
     "time",  # of the latest row; NaN if it had none
     "position",  # of the latest row: local time in steps, or a count without times
     "age",  # steps taken

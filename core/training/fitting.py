@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from adesn.core.detect import alerts
+from adesn.core.detect.signals import LEAP
 from adesn.core.engine.kernel import WARM_ROWS
 from adesn.core.model import Model
 from adesn.core.numeric.errors import DataError
@@ -15,6 +16,7 @@ from adesn.core.state.records import LARGEST
 from adesn.core.state.report import Errors, Report
 from adesn.core.state.series import Rows, Series, prepare
 from adesn.core.state.spec import Spec
+from adesn.core.state.witness import choose_witnesses
 from adesn.core.stream import Stream
 from adesn.core.training.calibrating import calibrate
 from adesn.core.training.cycles import choose_cycle
@@ -102,7 +104,8 @@ def _train(spec: Spec, given: Sequence[Series], progress: Progress, quick: bool)
         notes=_notes(spec, series, validation),
     )
     progress(1.0)
-    return Model(network, stream.state, report.model_dump_json(), calibration)
+    witnesses = None if quick else choose_witnesses(series, shape.target_columns[0])
+    return Model(network, stream.state, report.model_dump_json(), calibration, witnesses)
 
 
 def _split(spec: Spec, series: Sequence[Rows]) -> list[int]:
@@ -141,11 +144,11 @@ def _rehearse(
         end = len(rows.values)
         starts = [*range(0, split, _CHUNK), *range(split, end, _CHUNK)]
         for start, stop in zip(starts, [*starts[1:], end], strict=True):
-            standing = stream.state["outlook"][["forecast", "last"]].copy()
+            last = stream.state["outlook"]["last"].copy()
             steps = stream.run(rows.values[start:stop], rows.times[start:stop])
             if start >= split:
-                forecasts = np.vstack([standing["forecast"], steps.value[:-1]])
-                sums += _error_sums(rows.values[start:stop, columns], forecasts, standing["last"])
+                actual = rows.values[start:stop, columns]
+                sums += _error_sums(actual, steps.judged_against.value, last)
             done += stop - start
             progress(done / total)
     means = sums[1:] / np.maximum(sums[0], 1)
@@ -186,6 +189,9 @@ def _notes(spec: Spec, series: Sequence[Rows], validation: dict[str, Errors]) ->
     notes = []
     if dropped := sum(rows.dropped for rows in series):
         notes.append(f"{dropped} rows were left out: they repeat an earlier time, or have none.")
+    gaps = np.diff(series[-1].times[-1000:])
+    if len(gaps) >= MIN_ROWS and gaps[-1] > (LEAP + 0.5) * gaps[:-1].max():
+        notes.append("The last row is far later than the others. Check its time.")
     for name, errors in validation.items():
         if not errors.last_value_mae:
             notes.append(f"{name!r} does not change in the validation part.")

@@ -12,7 +12,9 @@ import structlog
 
 from adesn.core import warm_up
 from adesn.service.app.services import Services
+from adesn.service.app.sweeping import sweep
 from adesn.service.base.errors import Unavailable
+from adesn.service.storage.files import STRAY_SECONDS
 from adesn.service.watches.intake.ingestion import warm_up_intake
 
 log = structlog.get_logger(__name__)
@@ -28,14 +30,17 @@ def chores(services: Services) -> list[Coroutine[Any, Any, None]]:
         await services.lifecycle.warm.wait()
         await services.monitor.tend()
 
+    # A server that is told to stop does not wait for another's answer.
+    in_thread = partial(anyio.to_thread.run_sync, abandon_on_cancel=True)
     found = [
         _warm_up(services),
         _every(1, lambda: asyncio.to_thread(services.database.checkpoint)),
         _every(min(10, services.limits.idle_seconds), services.stepper.drop_idle),
         _every(TICK_SECONDS, tend),
+        _every(
+            STRAY_SECONDS, partial(in_thread, sweep, services.database, services.files), first=1
+        ),
     ]
-    # A server that is told to stop does not wait for another's answer.
-    in_thread = partial(anyio.to_thread.run_sync, abandon_on_cancel=True)
     # These two are imported late, since their HTTP client is slow to import.
     if settings.prometheus_url:
         from adesn.service.watches.polling import Poller
@@ -59,12 +64,15 @@ async def _warm_up(services: Services) -> None:
     await asyncio.to_thread(warm_up_intake)
 
 
-async def _every(seconds: float, chore: Callable[[], Awaitable[object]]) -> None:
+async def _every(
+    seconds: float, chore: Callable[[], Awaitable[object]], first: float | None = None
+) -> None:
     """Repeat a chore for ever, whatever happens to one round of it."""
+    await asyncio.sleep(first or seconds)
     while True:
-        await asyncio.sleep(seconds)
         try:
             with suppress(Unavailable):
                 await chore()
         except Exception:
             log.exception("a background chore failed")
+        await asyncio.sleep(seconds)

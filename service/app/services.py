@@ -30,7 +30,7 @@ class Services:
 
         self.datasets = Datasets(database, self.files)
         self.jobs = Jobs(database, settings, self.datasets.delete_made_by)
-        self.models = Models(database, self.files, SessionsOfModels(database, limits))
+        self.models = Models(database, self.files, SessionsOfModels(database, limits), limits)
         self.sessions = Sessions(database, self.models, limits)
         self.stepper = Stepper(database, self.models, self.instruments, settings, self.lifecycle)
         watches = Watches(database, settings, settings.watches)

@@ -21,6 +21,7 @@ from adesn.service.storage.tables import new_id
 log = structlog.get_logger(__name__)
 
 DISPATCH_SECONDS = 0.05
+CHECKPOINT_SECONDS = 30  # for when no server is running
 
 
 def work(settings: Config, worker: str | None = None) -> NoReturn:
@@ -38,6 +39,7 @@ def work(settings: Config, worker: str | None = None) -> NoReturn:
     threading.Thread(target=warm_up, kwargs={"training": True}, daemon=True).start()
     _repeat(DISPATCH_SECONDS, queue.dispatch, stop)
     _repeat(min(beat, 1), queue.tidy, stop)
+    _repeat(CHECKPOINT_SECONDS, services.database.checkpoint, stop)
     _repeat(min(60, settings.limits.job_retention_seconds), services.jobs.prune, stop)
     log.info("worker started", worker=worker)
 

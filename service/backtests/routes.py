@@ -37,9 +37,11 @@ def backtest_model(
 
     The job's `result` is the report. `result.dataset` holds each row's forecast, band and alert.
     """
+    model = models.get(name)
     version, file = models.file(name, body.version)
     spec = models.load(file).spec
     require_columns(datasets.get(body.dataset), spec.columns)
     options = body.over(spec).model_dump()
     request = {"datasets": [body.dataset], "start": body.start, "options": options}
-    return accepted(jobs.submit("backtest", request, name, version), response)
+    with models.holding(model) as connection:
+        return accepted(jobs.submit("backtest", request, name, version, connection), response)

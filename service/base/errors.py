@@ -47,6 +47,11 @@ class NotFound(ServiceError):
     status = 404
 
 
+class TimedOut(ServiceError):
+    status = 408
+    headers: Mapping[str, str] = MappingProxyType({"connection": "close"})
+
+
 class Conflict(ServiceError):
     status = 409
 

@@ -13,6 +13,7 @@ class Limits(BaseModel):
     nesting: PositiveInt = 32
     batch_rows: PositiveInt = 100_000
     waiting_requests: PositiveInt = 10_000
+    stall_seconds: PositiveFloat = 10
     clock_skew_seconds: PositiveFloat = 3600
 
     # Datasets
@@ -22,7 +23,8 @@ class Limits(BaseModel):
     columns: PositiveInt = 1_000
     cells: PositiveInt = 40_000_000
 
-    # Jobs
+    # Models and jobs
+    cached_model_bytes: PositiveInt = 256 * MIB
     queued_jobs: PositiveInt = 1_000
     job_retention_seconds: PositiveFloat = 7 * 86_400
 

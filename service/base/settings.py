@@ -23,7 +23,7 @@ class Settings(BaseSettings):
     data_dir: Path = Path("adesn-data")
     database_url: SecretStr | None = None
     files_url: SecretStr | None = None
-    fsync_steps: bool = False
+    fsync_steps: bool = True
 
     # Each may hold several keys, separated by commas, so that one can be rotated without a gap.
     api_key: SecretStr | None = None

@@ -52,7 +52,7 @@ def _run(client: Client) -> None:
         client.call("POST", path, {"time": when, "values": {"cpu": value}})
         for when, value in zip(times, load, strict=True)
     ]
-    forecasts = [answer["prediction"]["cpu"] for answer in (session, *answers)]
+    forecasts = [answer["judged_against"]["cpu"] for answer in answers]
 
     calm = range(1, FAULT.start)
     error = statistics.fmean(abs(load[row] - forecasts[row]["value"]) for row in calm)

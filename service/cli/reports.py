@@ -55,6 +55,8 @@ def show_backtest(report: Document) -> None:
     )
     if report["unseen"]:
         say(f"The table leaves out the {report['trained_rows']:,} rows that it was trained on.")
+    if report["validation"]:
+        say("The table is for rows that it was trained on, and so flatters it.")
     if shown := report["incidents"][:MOST_INCIDENTS]:
         print()
         show_table(("alert from", "rows", "peak score", "reason"), map(_incident, shown))

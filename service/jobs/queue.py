@@ -4,11 +4,12 @@ The API only writes a job's record. Workers enqueue what they find there under t
 DBOS accepts once, so no crash can leave a record without a place in the queue.
 """
 
+import sqlalchemy as sa
 from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer, SetWorkflowID
 
 from adesn.service.jobs.execute import Handlers, execute
 from adesn.service.jobs.store import Jobs
-from adesn.service.storage.database import Database, open_engine
+from adesn.service.storage.database import Database, checkpoint, open_engine
 
 QUEUE = "jobs"
 _ACTIVE = ("ENQUEUED", "PENDING")
@@ -19,7 +20,8 @@ class Queue:
         self._jobs = jobs
         self._worker = worker
         self._enqueued: set[str] = set()
-        DBOS(config=_config(database, worker))
+        self._engine = _open(database)
+        DBOS(config=_config(self._engine, worker))
 
         # Attempts are counted in the job's record, which can tell a crash from an orderly stop.
         @DBOS.workflow(name="run_job", max_recovery_attempts=None)
@@ -54,10 +56,11 @@ class Queue:
         if ended:
             DBOS.delete_workflows(ended)
         self._enqueued &= {each.workflow_id for each in workflows if each.status in _ACTIVE}
+        checkpoint(self._engine)
 
 
-def _config(database: Database, worker: str) -> DBOSConfig:
-    config: DBOSConfig = {
+def _config(engine: sa.Engine, worker: str) -> DBOSConfig:
+    return {
         "name": "adesn",
         # Fixed, or an upgrade would strand the jobs that were queued before it.
         "application_version": "1",
@@ -65,10 +68,13 @@ def _config(database: Database, worker: str) -> DBOSConfig:
         "serializer": DBOSPortableJSONSerializer(),
         "use_listen_notify": False,
         "log_level": "WARNING",
+        "system_database_engine": engine,
     }
+
+
+def _open(database: Database) -> sa.Engine:
     url = database.url
     if database.is_sqlite:
         # A file of its own, or the queue's polling would compete with steps for the write lock.
         url = url.set(database=f"{url.database}.queue")
-    config["system_database_engine"] = open_engine(url)
-    return config
+    return open_engine(url)

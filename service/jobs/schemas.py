@@ -15,6 +15,7 @@ class Job(BaseModel):
     state: State
     progress: float = Field(description="From 0 to 1.")
     model: str | None
+    model_deleted: bool = Field(description="If so, any model that now has the name is another.")
     version: int | None = Field(description="The version that was trained, or is backtested.")
     error: str | None = Field(description="Why it failed.")
     result: dict[str, Any] | None = Field(description="A backtest's report.")

@@ -63,6 +63,7 @@ class Jobs:
 
     def page(self, query: JobsQuery) -> Page[Job]:
         wanted = query.model_dump(include={"state", "model"}, exclude_none=True)
+        wanted |= {"model_deleted": False} if query.model else {}
         chosen = jobs.select().filter_by(**wanted).order_by(jobs.c.created_at.desc())
         with self._database.read() as connection:
             return query.page(connection, chosen, Job.model_validate)
@@ -143,8 +144,10 @@ def withdraw(connection: sa.Connection, ids: Sequence[str]) -> None:
     connection.execute(jobs.delete().where(jobs.c.id.in_(ids)))
 
 
-def cancel_for_model(connection: sa.Connection, model: str) -> None:
+def disown(connection: sa.Connection, model: str) -> None:
+    """A model is being deleted. Its jobs stop, and are not those of the next one with its name."""
     _cancel(connection, jobs.c.model == model)
+    connection.execute(jobs.update().where(jobs.c.model == model).values(model_deleted=True))
 
 
 def _cancel(connection: sa.Connection, which: sa.ColumnElement[bool]) -> None:

@@ -20,6 +20,7 @@ jobs = sa.Table(
     sa.Column("created_at", sa.Double, nullable=False, index=True),
     sa.Column("started_at", sa.Double),
     sa.Column("finished_at", sa.Double),
+    sa.Column("model_deleted", sa.Boolean, nullable=False, server_default=sa.false()),
 )
 
 workers = sa.Table(

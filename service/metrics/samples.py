@@ -21,11 +21,15 @@ MOST_KEY_BYTES = 128 * 2**20
 class Kind(IntEnum):
     """How a series' samples become rows. The codes are stored."""
 
+    # As the sender or the watch says.
     GAUGE = 0
     COUNTER = 1
     DELTA = 2
-    # Named like a counter, as some gauges are too. Taken for one unless it keeps falling.
-    LIKELY_COUNTER = 3
+    # Guesses, which the sender's word overrules.
+    LIKELY_COUNTER = 3  # by its name; a gauge if it keeps falling
+    UNTYPED = 4  # a gauge, since its name says nothing
+    POSSIBLE_COUNTER = 5  # named as many gauges are too; a gauge also if it starts out flat
+    LIKELY_GAUGE = 6  # named like a counter, but has not behaved like one
 
 
 class Discard(IntEnum):
@@ -63,6 +67,10 @@ class Batch:
     times: NDArray[np.float64]
     values: NDArray[np.float64]
     discarded: Counter[Discard] = field(default_factory=Counter)
+    # For each delta, the seconds up to its time that it covers, and NaN where that is not known.
+    spans: NDArray[np.float64] | None = None
+    # What the sender says, apart from any sample, of the metrics with these names.
+    kinds: dict[str, Kind] = field(default_factory=dict)
 
 
 class BatchBuilder:

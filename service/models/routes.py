@@ -60,7 +60,8 @@ def train_model(
     limits: Wired[Limits],
 ) -> Job:
     """Queue a job that trains the next version. Existing sessions keep the version they have."""
-    columns = models.get(name).columns
+    model = models.get(name)
+    columns = model.columns
     rows = 0
     for dataset in map(datasets.get, body.ids):
         require_columns(dataset, columns)
@@ -70,7 +71,10 @@ def train_model(
             f"Together the datasets have {rows:,} rows of {len(columns)} columns; "
             f"the limits are {limits.rows:,} rows and {limits.cells:,} cells."
         )
-    return accepted(jobs.submit("train", {"datasets": body.ids}, model=name), response)
+    with models.holding(model) as connection:
+        return accepted(
+            jobs.submit("train", {"datasets": body.ids}, name, None, connection), response
+        )
 
 
 @router.get("/v1/models/{name}/versions")
@@ -88,17 +92,19 @@ def get_version(name: NameInPath, version: NumberInPath, models: Wired[Models]) 
 
 @router.delete("/v1/models/{name}/versions/{version}", status_code=204)
 def delete_version(name: NameInPath, version: NumberInPath, models: Wired[Models]) -> None:
-    """Refused while it has sessions. If it was current, the newest one left takes its place."""
+    """Refused while it has sessions, or is the current one of several."""
     models.delete_version(name, version)
 
 
 @router.post("/v1/models/{name}/versions/{version}/promote")
-def promote_version(name: NameInPath, version: NumberInPath, models: Wired[Models]) -> Promotion:
+def promote_version(
+    name: NameInPath, version: NumberInPath, models: Wired[Models], force: bool = False
+) -> Promotion:
     """Make a version current, and move every session that is not pinned to it, warm.
 
-    Promoting an older version is a rollback.
+    Promoting an older version is a rollback. One with another step than theirs needs `force`.
     """
-    moved = models.promote(name, version)
+    moved = models.promote(name, version, force)
     return Promotion(model=name, version=version, sessions_moved=moved)
 
 

@@ -44,12 +44,21 @@ class TrainRequest(RequestBody):
         return self.datasets or [str(self.dataset)]
 
 
+class Source(BaseModel):
+    """A dataset as it was when it trained a version. It may have been deleted since."""
+
+    id: str
+    name: str | None
+    rows: int | None
+
+
 class Version(Report):
     """A trained version, with its training report."""
 
     model: str
     version: int
     datasets: list[str] = Field(description="What it was trained on; empty if it was imported.")
+    trained_on: list[Source]
     created_at: datetime
 
 

@@ -1,26 +1,30 @@
 """Models' records, and their versions' files."""
 
-import functools
 import hashlib
 import io
+import math
+import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import NamedTuple, Protocol
+from contextlib import contextmanager, suppress
+from typing import Literal, NamedTuple, Protocol
 
 import sqlalchemy as sa
+from cachetools import LRUCache, cached
 
 from adesn.core import FormatError, Model, Spec
-from adesn.service.base.errors import Conflict, Damaged, NotFound, quoted
+from adesn.service.base.errors import Conflict, Damaged, NotFound, Unavailable, quoted
+from adesn.service.base.limits import Limits
 from adesn.service.base.schemas import Page, Paging
-from adesn.service.jobs.store import cancel_for_model, unfinished_for_model
-from adesn.service.models.schemas import ModelInfo, Version
+from adesn.service.jobs.store import disown, unfinished_for_model
+from adesn.service.models.schemas import ModelInfo, Source, Version
 from adesn.service.models.tables import models, versions
 from adesn.service.storage.database import Database
 from adesn.service.storage.files import Files
 from adesn.service.storage.tables import new_id
 
-CACHED_MODELS = 256
+# Steps that differ by less than this share are one step, measured twice.
+STEP_TOLERANCE = 0.05
 
 
 class ModelFile(NamedTuple):
@@ -36,17 +40,29 @@ class Dependants(Protocol):
 
     def delete(self, connection: sa.Connection, name: str) -> None: ...
 
-    def move(self, models: "Models", name: str, version: int, model: Model) -> int:
+    def unpinned_versions(self, connection: sa.Connection, name: str) -> list[int]: ...
+
+    def move(self, connection: sa.Connection, name: str, version: int) -> int:
         """Move those that are not pinned to a version, and say how many there were."""
+
+    def settle(self, models: "Models", name: str) -> None:
+        """Do the work that moving has put off. Nothing is lost if this is cut short."""
+
+    def release(self, connection: sa.Connection, models: "Models", name: str, version: int) -> None:
+        """Do the part of that work which needs a version."""
 
 
 class Models:
-    def __init__(self, database: Database, files: Files, dependants: Dependants) -> None:
+    def __init__(
+        self, database: Database, files: Files, dependants: Dependants, limits: Limits
+    ) -> None:
         self._database = database
         self._files = files
         self._dependants = dependants
         # Files never change and their names are never used again, so this cannot go stale.
-        self.load = functools.lru_cache(CACHED_MODELS)(self._load)
+        most = limits.cached_model_bytes
+        cache = LRUCache[object, Model](most, lambda model: min(model.nbytes, most))
+        self.load = cached(cache, condition=threading.Condition())(self._load)
 
     def create(self, name: str, spec: Spec) -> ModelInfo:
         settings = spec.model_dump(mode="json", include=set(Spec.model_fields))
@@ -63,19 +79,27 @@ class Models:
         with self._database.read() as connection:
             return find_model(connection, name)
 
+    @contextmanager
+    def holding(self, model: ModelInfo) -> Iterator[sa.Connection]:
+        """A transaction in which a model's name still stands for that very model."""
+        with self._database.write() as connection:
+            if find_model(connection, model.name, lock="share").created_at != model.created_at:
+                raise Conflict(f"The model {quoted(model.name)} has just been replaced. Try again.")
+            yield connection
+
     def page(self, paging: Paging) -> Page[ModelInfo]:
         with self._database.read() as connection:
             return paging.page(connection, models.select().order_by(models.c.name), _model)
 
     def delete(self, name: str, force: bool) -> None:
         with self._database.write() as connection:
-            find_model(connection, name, lock=True)
+            find_model(connection, name, lock="update")
             if not force:
                 advice = "Pass force=true to delete its sessions and cancel its jobs."
                 self._refuse_if_used(connection, name, None, advice)
                 if job := unfinished_for_model(connection, name):
                     raise Conflict(f"Job {job} is using it. {advice}")
-            cancel_for_model(connection, name)
+            disown(connection, name)
             self._dependants.delete(connection, name)
             removal = versions.delete().where(versions.c.model == name)
             files = connection.scalars(removal.returning(versions.c.file)).all()
@@ -84,14 +108,14 @@ class Models:
 
     @contextmanager
     def adding_version(
-        self, name: str, model: Model, datasets: Sequence[str]
+        self, name: str, model: Model, datasets: Sequence[Source]
     ) -> Iterator[tuple[sa.Connection, int]]:
         """Store a version and make it current, in one transaction with whatever the block does."""
         buffer = io.BytesIO()
         model.save(buffer)
         file, content = f"models/{new_id('model')}.joblib", buffer.getvalue()
         with self._files.storing(file, content, self._database) as connection:
-            if _shape(find_model(connection, name, lock=True)) != _shape(model.spec):
+            if _shape(find_model(connection, name, lock="update")) != _shape(model.spec):
                 raise Conflict(f"The model {quoted(name)} has other inputs or targets.")
             following = models.c.last_version + 1
             change = models.update().where(models.c.name == name)
@@ -103,7 +127,8 @@ class Models:
                 "created_at": time.time(),
                 "file": file,
                 "sha256": hashlib.sha256(content).hexdigest(),
-                "datasets": list(datasets),
+                "datasets": [each.id for each in datasets],
+                "trained_on": [each.model_dump() for each in datasets],
                 "report": model.report.model_dump(mode="json"),
             }
             connection.execute(versions.insert().values(record))
@@ -123,29 +148,41 @@ class Models:
         """A version's number and file; the current version's if `number` is None."""
         with self._database.read() as connection:
             row = find_version(connection, name, number)
-        return row["version"], ModelFile(row["file"], row["sha256"])
+        return row["version"], file_of(row)
 
-    def promote(self, name: str, number: int) -> int:
-        """Make a version current. Returns how many sessions moved to it."""
-        model = self.load(self.file(name, number)[1])
+    def promote(self, name: str, number: int, force: bool) -> int:
+        """Make a version current and move sessions to it, all or nothing. Returns how many."""
+        try:
+            self.load(self.file(name, number)[1])
+        except Damaged:
+            self.file(name, number)  # Raises if the file went because the version did.
+            raise
         with self._database.write() as connection:
-            find_model(connection, name, lock=True)
-            find_version(connection, name, number)
+            find_model(connection, name, lock="update")
+            version = find_version(connection, name, number)
+            for other in () if force else self._dependants.unpinned_versions(connection, name):
+                _refuse_other_step(version, find_version(connection, name, other))
             connection.execute(models.update().where(models.c.name == name).values(version=number))
-        return self._dependants.move(self, name, number, model)
+            moved = self._dependants.move(connection, name, number)
+        with suppress(Unavailable):
+            self._dependants.settle(self, name)
+        return moved
 
     def delete_version(self, name: str, number: int) -> None:
         with self._database.write() as connection:
-            current = find_model(connection, name, lock=True).version
+            current = find_model(connection, name, lock="update").version
             file = find_version(connection, name, number)["file"]
             advice = "Delete them, or promote another version, first."
             self._refuse_if_used(connection, name, number, advice)
+            self._dependants.release(connection, self, name, number)
             own = versions.c.model == name
             connection.execute(versions.delete().where(own, versions.c.version == number))
             if number == current:
-                newest = connection.scalar(sa.select(sa.func.max(versions.c.version)).where(own))
-                change = models.update().where(models.c.name == name)
-                connection.execute(change.values(version=newest))
+                if connection.execute(versions.select().where(own).limit(1)).first():
+                    raise Conflict("It is the current version. Promote another one first.")
+                connection.execute(
+                    models.update().where(models.c.name == name).values(version=None)
+                )
         self._files.delete(file)
 
     def content(self, file: ModelFile) -> bytes:
@@ -173,9 +210,12 @@ class Models:
             raise Damaged(f"The model file {file.name} cannot be opened. {error}") from error
 
 
-def find_model(connection: sa.Connection, name: str, lock: bool = False) -> ModelInfo:
+def find_model(
+    connection: sa.Connection, name: str, lock: Literal["share", "update"] | None = None
+) -> ModelInfo:
     query = models.select().where(models.c.name == name)
-    row = connection.execute(query.with_for_update() if lock else query).mappings().first()
+    query = query.with_for_update(read=lock == "share") if lock else query
+    row = connection.execute(query).mappings().first()
     if row is None:
         raise NotFound(f"There is no model {quoted(name)}. GET /v1/models lists them.")
     return _model(row)
@@ -197,6 +237,21 @@ def find_version(connection: sa.Connection, name: str, number: int | None) -> sa
     return row
 
 
+def file_of(version: sa.RowMapping) -> ModelFile:
+    return ModelFile(version["file"], version["sha256"])
+
+
+def _refuse_other_step(new: sa.RowMapping, old: sa.RowMapping) -> None:
+    steps = [each["report"]["step_seconds"] or 0 for each in (new, old)]
+    if not math.isclose(*steps, rel_tol=STEP_TOLERANCE):
+        ours, theirs = (f"a row every {step:g} s" if step else "no times" for step in steps)
+        raise Conflict(
+            f"Version {new['version']} has another step: it was trained on {ours}, and sessions "
+            f"use version {old['version']}, with {theirs}. Pass force=true if their rows will "
+            "come at the new step."
+        )
+
+
 def _shape(spec: Spec) -> tuple[Sequence[str], ...]:
     """What every version of a model must share, so that a session can move between them."""
     return spec.input_names, spec.targets
@@ -209,5 +264,5 @@ def _model(row: sa.RowMapping) -> ModelInfo:
 
 
 def _version(row: sa.RowMapping) -> Version:
-    about = {key: row[key] for key in ("model", "version", "datasets", "created_at")}
+    about = {key: row[key] for key in ("model", "version", "datasets", "trained_on", "created_at")}
     return Version.model_validate({**row["report"], **about})

@@ -24,4 +24,5 @@ versions = sa.Table(
     sa.Column("sha256", sa.Text, nullable=False),
     sa.Column("datasets", Json, nullable=False),
     sa.Column("report", Json, nullable=False),
+    sa.Column("trained_on", Json, nullable=False, server_default="[]"),
 )

@@ -1,19 +1,18 @@
 """Sessions as their models see them: what stands in a deletion's way, and moves in a promotion."""
 
 import time
+from contextlib import suppress
 
 import sqlalchemy as sa
 
-from adesn.core import Column, Model, StreamOptions
 from adesn.service.base.errors import Damaged
 from adesn.service.base.limits import Limits
 from adesn.service.models.store import Models
 from adesn.service.sessions import journal
-from adesn.service.sessions.form import RowForm
 from adesn.service.sessions.tables import sessions
 from adesn.service.storage.database import Database, Sql
 
-MOVED_TOGETHER = 20
+SETTLED_TOGETHER = 20
 
 
 class SessionsOfModels:
@@ -32,39 +31,46 @@ class SessionsOfModels:
     def delete(self, connection: sa.Connection, name: str) -> None:
         connection.execute(sessions.delete().where(sessions.c.model == name))
 
-    def move(self, models: Models, name: str, version: int, model: Model) -> int:
-        """Move a model's unpinned sessions to a version, a few at a time so that steps go on."""
-        others = sessions.select().where(
+    def unpinned_versions(self, connection: sa.Connection, name: str) -> list[int]:
+        query = sa.select(sessions.c.version).where(sessions.c.model == name, ~sessions.c.pinned)
+        return list(connection.scalars(query.distinct()))
+
+    def move(self, connection: sa.Connection, name: str, version: int) -> int:
+        """One statement moves them all. Each state is handed over whenever it is next loaded."""
+        others = sa.select(sessions.c.key).where(
             sessions.c.model == name, sessions.c.version != version, ~sessions.c.pinned
         )
-        with self._database.read() as connection:
-            keys = sorted(connection.scalars(others.with_only_columns(sessions.c.key)))
-        moved = 0
-        for at in range(0, len(keys), MOVED_TOGETHER):
-            some = others.where(sessions.c.key.in_(keys[at : at + MOVED_TOGETHER]))
-            with self._database.write() as connection:
-                locked = connection.execute(some.order_by(sessions.c.key).with_for_update())
-                for record in locked.mappings().all():
-                    if record["seq"]:
-                        self._hand_over(models, Sql.within(connection), record, model)
-                    change = sessions.update().where(sessions.c.key == record["key"])
-                    connection.execute(
-                        change.values(version=version, lineage=journal.new_lineage())
-                    )
-                    moved += 1
-            time.sleep(0.002)  # SQLite's lock has no queue, so waiting steps need a gap.
-        return moved
+        former = sa.func.coalesce(sessions.c.former_version, sessions.c.version)
+        change = sessions.update().values(
+            version=version,
+            former_version=sa.case((sessions.c.seq > 0, sa.func.nullif(former, version))),
+            lineage=journal.new_lineage(),
+        )
+        locked = others.order_by(sessions.c.key).with_for_update().correlate(None)
+        return connection.execute(change.where(sessions.c.key.in_(locked))).rowcount
 
-    def _hand_over(self, models: Models, sql: Sql, record: sa.RowMapping, model: Model) -> None:
-        key, seq, history = record["key"], record["seq"], self._limits.history_rows
-        form = RowForm(model)
-        rows = journal.between(sql, key, form, seq - history + 1, seq)
-        values, times = form.values(rows), form.answers(rows)[:, Column.TIME]
-        try:
-            old = journal.load(sql, models, record["id"]).stream
-            stream = model.take_over(old, values, times)
-        except Damaged:
-            # Promoting a sound version is the way out from a damaged one, so it must not fail.
-            stream = model.stream("cold", StreamOptions(**record["options"]))
-            stream.run(values, times)
-        journal.save_snapshot(sql, key, seq, stream, history)
+    def settle(self, models: Models, name: str) -> None:
+        """Hand states over now, a few at a time, so that no step has to."""
+        with self._database.read() as connection:
+            query = _unsettled(name).with_only_columns(sessions.c.key)
+            keys = list(connection.scalars(query))
+        for at in range(0, len(keys), SETTLED_TOGETHER):
+            some = _unsettled(name).where(sessions.c.key.in_(keys[at : at + SETTLED_TOGETHER]))
+            with self._database.write() as connection:
+                self._settle(connection, models, some)
+            time.sleep(0.002)  # SQLite's lock has no queue, so waiting steps need a gap.
+
+    def release(self, connection: sa.Connection, models: Models, name: str, version: int) -> None:
+        query = _unsettled(name).where(sessions.c.former_version == version)
+        self._settle(connection, models, query)
+
+    def _settle(self, connection: sa.Connection, models: Models, ids: sa.Select[str]) -> None:
+        sql, history = Sql.within(connection), self._limits.history_rows
+        for session_id in connection.scalars(ids.with_for_update()).all():
+            with suppress(Damaged):  # It says so when it is used, and holds up no other.
+                journal.settle(sql, journal.load(sql, models, session_id, history), history)
+
+
+def _unsettled(name: str) -> sa.Select[str]:
+    query = sa.select(sessions.c.id).order_by(sessions.c.key)
+    return query.where(sessions.c.model == name, sessions.c.former_version.is_not(None))

@@ -46,9 +46,9 @@ def read_sessions(database: Database, models: Models) -> Readings:
 
 
 def _latest(form: RowForm, rows: Floats) -> Iterator[list[float]]:
-    """For each target: its value, the forecast and band made for that, the score and the alert."""
-    before, last = ([[np.nan] * form.width] * 2 + rows.tolist())[-2:]
-    made, answer = Step(before[form.answer_at :]), last[form.answer_at :]
-    values = dict(zip(form.columns, last[1 : form.answer_at], strict=True))
-    for target, *band in zip(form.targets, made.value, made.lower, made.upper, strict=True):
-        yield [values[target], *band, answer[Column.SCORE], answer[Column.ALERT]]
+    """For each target: its value, what that was judged against, the score and the alert."""
+    rows = rows if len(rows) else np.full((1, form.width), np.nan)
+    answer = Step(form.complete(rows)[-1].tolist())
+    values = dict(zip(form.columns, form.values(rows)[-1].tolist(), strict=True))
+    for target, *band in zip(form.targets, *answer.judged_against, strict=True):
+        yield [values[target], *band, answer.row[Column.SCORE], answer.row[Column.ALERT]]

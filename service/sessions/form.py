@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from adesn.core import FormatError, Model
-from adesn.core.engine.replies import PREDICTION, VERDICT
+from adesn.core.engine.replies import Steps, reply_type
 from adesn.core.numeric.memory import Floats
 from adesn.core.state.fields import load_records
 from adesn.service.base.errors import Damaged
@@ -33,8 +33,7 @@ class RowForm:
     def dtype(self) -> np.dtype[np.void]:
         """The same row, with names."""
         values = ("values", "<f8", (len(self.columns),))
-        prediction = ("prediction", PREDICTION, (len(self.targets),))
-        return np.dtype([("time", "<f8"), values, ("verdict", VERDICT), prediction])
+        return np.dtype([("time", "<f8"), values, *reply_type(len(self.targets)).descr])
 
     def times(self, rows: Floats) -> Floats:
         return rows[:, 0]
@@ -44,6 +43,18 @@ class RowForm:
 
     def answers(self, rows: Floats) -> Floats:
         return rows[:, self.answer_at :]
+
+    def complete(self, rows: Floats) -> Floats:
+        """The answers of consecutive rows, of which those in format 1 lack `judged_against`.
+
+        Where no step was missed, that was the prediction before.
+        """
+        steps = Steps(self.answers(rows).copy())
+        in_step = ~(np.diff(steps.time) >= 1.75 * (self.step or np.inf))
+        before = (steps.value, steps.lower, steps.upper)
+        for judged, made in zip(steps.judged_against, before, strict=True):
+            np.copyto(judged[1:], made[:-1], where=np.isnan(judged[1:]) & in_step[:, None])
+        return steps.table
 
     def unseal(self, blob: bytes) -> bytes | memoryview:
         """The rows of a stored block or tail. A field that its version lacked is NaN."""

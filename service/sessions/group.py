@@ -2,21 +2,27 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from adesn.core import Column, advance
 from adesn.core.numeric.memory import Floats
-from adesn.service.base.errors import ServiceError
+from adesn.core.state.witness import unbroken_end
+from adesn.service.base.errors import Damaged, ServiceError
 from adesn.service.base.limits import Limits
 from adesn.service.incidents.sessions import Answers, alerting_runs, store_run
 from adesn.service.sessions import journal
 from adesn.service.sessions.answers import many_answers, one_answer
 from adesn.service.sessions.form import seal
 from adesn.service.sessions.journal import Live
-from adesn.service.sessions.repeats import earlier_answers, match_repeats, refuse_skip
+from adesn.service.sessions.lateness import CONVINCING_ROWS, LateRun, find_new_clock
+from adesn.service.sessions.repeats import earlier_rows, match_repeats
 from adesn.service.sessions.rows import batch_times, batch_values, checked_time, in_order
 from adesn.service.sessions.schemas import StepRequest, StepsRequest
 from adesn.service.storage.database import Sql
@@ -44,7 +50,7 @@ class StepGroup:
         self._cells: list[float | None] = []
         self._shape = (0, 0)
         self._blocks: list[tuple[int, int, bytes]] = []
-        self._records: dict[int, tuple[int, float, float | None, bool, bytes, int]] = {}
+        self._records: dict[int, tuple[int, int, float, float | None, bool, bytes, int]] = {}
 
     def step(self, session_id: str, request: StepRequest) -> Outcome:
         """One row. The answer is complete once `finish` has run."""
@@ -58,12 +64,14 @@ class StepGroup:
             self._shape = shape
         try:
             values = in_order(form, request.values, None)
-            if request.seq is not None and request.seq != live.seq + 1:
-                earlier = self._earlier(live, request.seq, 1)
-                return one_answer(form.targets, request.seq, earlier[1].tolist())
             when = math.nan
+            if request.seq is not None and request.seq != live.seq + 1:
+                return self._unusual_step(live, request)
             if request.time is not None:
-                when = checked_time(form, request.time, live.stream.last_time, self._latest)
+                last = live.stream.last_time
+                when = checked_time(form, request.time, last, self._latest)
+                if when <= last:
+                    return self._unusual_step(live, request)
         except ServiceError as error:
             return error
         reply: Answer = {}
@@ -77,26 +85,87 @@ class StepGroup:
         live = self._lives[session_id]
         if not isinstance(live, Live):
             return live
-        self._advance_held()
-        form, first = live.form, request.seq or live.seq + 1
         try:
-            values = batch_values(form, request, rows)
-            earlier = self._earlier(live, first, rows) if first != live.seq + 1 else None
-            previous = live.stream.last_time if earlier is None else earlier[0, Column.TIME]
-            times = batch_times(form, request, rows, previous, self._latest)
+            return many_answers(live.form.targets, *self._apply(live, request, rows))
         except ServiceError as error:
             return error
-        parts = [] if earlier is None else [match_repeats(earlier, times)]
-        done = len(parts[0]) if parts else 0
-        if done < rows:
-            parts.append(self._run(live, values[done:], times[done:]))
-        table = np.vstack(parts)
-        seqs = first - 1 + np.cumsum(table[:, _ACCEPTED] != 0)
-        return many_answers(form.targets, seqs, table)
 
     def finish(self) -> None:
         self._advance_held()
         self._write()
+
+    def _unusual_step(self, live: Live, request: StepRequest) -> Answer:
+        """A repeat or a late row, which is a batch of one."""
+        values = {name: [value] for name, value in request.values.items()}
+        batch = StepsRequest.model_construct(values=values, time=[request.time], seq=request.seq)
+        [seq], [answer] = (part.tolist() for part in self._apply(live, batch, 1))
+        return one_answer(live.form.targets, seq, answer)
+
+    def _apply(
+        self, live: Live, request: StepsRequest, rows: int
+    ) -> tuple[NDArray[np.int64], Floats]:
+        """Each row's `seq` and answer."""
+        self._advance_held()
+        form, first = live.form, request.seq or live.seq + 1
+        values, parts = batch_values(form, request, rows), []
+        if first == live.seq + 1:
+            times = batch_times(form, request, rows, live.stream.last_time, self._latest)
+        else:
+            self._write()  # The first copy may be in this very transaction.
+            earlier = earlier_rows(self._sql, live, first, rows)
+            previous = form.answers(earlier)[0, Column.TIME]
+            times = batch_times(form, request, rows, previous, self._latest)
+            parts.append(match_repeats(live, first, earlier, values, times))
+        done = len(parts[0]) if parts else 0
+        if done < rows:
+            parts += self._take(live, values[done:], times[done:])
+        table = np.vstack(parts)
+        return first - 1 + np.cumsum(table[:, _ACCEPTED] != 0), table
+
+    def _take(self, live: Live, values: Floats, times: Floats) -> Iterator[Floats]:
+        """Run new rows, and follow the sender's clock wherever it has gone back."""
+        edges = [0, *(np.flatnonzero(np.diff(times) <= 0) + 1).tolist(), len(times)]
+        done = 0
+        for start, end in pairwise(edges):
+            if start and end - start < CONVINCING_ROWS:
+                continue
+            if done < start:
+                yield self._run(live, values[done:start], times[done:start])
+            done = start
+            if (
+                at := self._new_clock(live, values[start:end], times[start:end], not start)
+            ) is None:
+                continue
+            if at:
+                yield self._run(live, values[start : start + at], times[start : start + at])
+            yield self._run(live, values[start + at : end], times[start + at : end], trusted=True)
+            done = end
+        if done < len(times):
+            yield self._run(live, values[done:], times[done:])
+
+    def _new_clock(self, live: Live, values: Floats, times: Floats, leading: bool) -> int | None:
+        """Where in some rows with rising times the session's clock must be set back."""
+        last = live.stream.last_time
+        # A batch that begins before the last row and goes past it merely overlaps.
+        if live.stream.takes(times[0]) or (leading and times[-1] > last):
+            return None
+        late, column = times <= last, live.form.columns.index(live.form.targets[0])
+        live.late = live.late or LateRun()
+        known = partial(self._known_rows, live, column)
+        return find_new_clock(live.late, values[late, column], times[late], self._now, known)
+
+    def _known_rows(self, live: Live, column: int) -> tuple[Floats, Floats]:
+        """The times and one column's values of the latest rows, those of training included."""
+        self._write()
+        form, most = live.form, self._limits.history_rows
+        with suppress(Damaged):
+            rows = journal.between(self._sql, live.key, form, live.seq - most + 1, live.seq)
+            times, values = form.answers(rows)[:, Column.TIME], form.values(rows)[:, column]
+            if live.seq > len(rows) or live.start == "cold":
+                return times, values
+            trained = unbroken_end(live.stream.model.witnesses)
+            return np.append(trained["time"], times), np.append(trained["value"], values)
+        return np.empty(0), np.empty(0)
 
     def _advance_held(self) -> None:
         if not self._held:
@@ -116,8 +185,8 @@ class StepGroup:
                 self._log(live, 1, data[index * size : (index + 1) * size], answer)
             reply.update(one_answer(live.form.targets, live.seq, answer))
 
-    def _run(self, live: Live, values: Floats, times: Floats) -> Floats:
-        table = live.stream.run(values, times).table
+    def _run(self, live: Live, values: Floats, times: Floats, trusted: bool = False) -> Floats:
+        table = live.stream.run(values, times, trusted).table
         rows = np.column_stack([times, values, table])[table[:, _ACCEPTED] != 0]
         if len(rows):
             answers = live.form.answers(rows)
@@ -135,6 +204,7 @@ class StepGroup:
     def _log(self, live: Live, rows: int, data: bytes, last_answer: list[float]) -> None:
         key, score = live.key, last_answer[_SCORE]
         live.seq += rows
+        live.lineage, live.late = journal.extend(live.lineage, data), None
         live.alert = last_answer[_ALERT] != 0
         self.rows += rows
         live.tail += data
@@ -147,18 +217,14 @@ class StepGroup:
             self._write_blocks()
             journal.save_snapshot(self._sql, key, live.seq, live.stream, self._limits.history_rows)
         known = score if score >= 0 else None
-        self._records[key] = (live.seq, self._now, known, live.alert, seal(live.tail), key)
-
-    def _earlier(self, live: Live, seq: int, rows: int) -> Floats:
-        refuse_skip(live, seq)
-        self._write()  # The first copy may be in this very transaction.
-        return earlier_answers(self._sql, live, seq, rows)
+        tail = seal(live.tail)
+        self._records[key] = (live.seq, live.lineage, self._now, known, live.alert, tail, key)
 
     def _write(self) -> None:
         self._write_blocks()
         self._sql.run_many(
-            "UPDATE sessions SET seq = ?, stepped_at = ?, anomaly_score = ?, alert = ?, tail = ?"
-            " WHERE key = ?",
+            "UPDATE sessions SET seq = ?, lineage = ?, stepped_at = ?, anomaly_score = ?,"
+            " alert = ?, tail = ? WHERE key = ?",
             self._records.values(),
         )
         self._records.clear()

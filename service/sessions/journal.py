@@ -7,19 +7,24 @@ database.
 
 import math
 import secrets
+import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import orjson
 
-from adesn.core import FormatError, Stream, StreamOptions
+from adesn.core import Column, FormatError, Model, Stream, StreamOptions
 from adesn.core.numeric.memory import Floats
 from adesn.service.base.errors import Damaged, NotFound, quoted
 from adesn.service.models.store import ModelFile, Models
 from adesn.service.sessions.form import RowForm
+from adesn.service.sessions.lateness import LateRun
 from adesn.service.sessions.schemas import Start
 from adesn.service.storage.database import Sql
+
+_CHAIN = 2**32 - 1  # the bits of a lineage that are a checksum
 
 
 @dataclass(slots=True)
@@ -34,54 +39,90 @@ class Live:
     start: Start
     alert: bool = False
     tail: bytes = b""  # not sealed
+    late: LateRun | None = None
+    # Whether this state was handed over from a former version, and is not yet stored.
+    unsettled: bool = False
     checked: object = None
     used_at: float = math.nan
 
 
-def load(sql: Sql, models: Models, session_id: str) -> Live:
+def load(sql: Sql, models: Models, session_id: str, history_rows: int) -> Live:
     """Rebuild a session: its snapshot, or its model's start, and then the log."""
     found = sql.rows(
-        "SELECT s.key, s.lineage, s.seq, s.start, s.options, v.file, v.sha256,"
-        " n.seq, n.state FROM sessions s"
+        "SELECT s.key, s.lineage, s.seq, s.start, s.options, s.former_version, v.file, v.sha256,"
+        " f.file, f.sha256, n.seq, n.state FROM sessions s"
         " JOIN versions v ON v.model = s.model AND v.version = s.version"
+        " LEFT JOIN versions f ON f.model = s.model AND f.version = s.former_version"
         " LEFT JOIN snapshots n ON n.session = s.key WHERE s.id = ?",
         (session_id,),
     )
     if not found:
         raise missing(session_id)
-    key, lineage, head, start, options, file, sha256, seq, state = found[0]
-    model = models.load(ModelFile(file, sha256))
-    try:
-        if state is None:
-            options = orjson.loads(options) if sql.is_sqlite else options
-            stream = model.stream(start, StreamOptions(**options))
-        else:
-            stream = model.restore(state)
-    except FormatError as error:
-        raise Damaged(f"The session's state cannot be opened. {error} Reset it.") from error
-    live = Live(key, lineage, seq or 0, stream, RowForm(model), start)
-    if not catch_up(sql, live, head):
-        raise Damaged("The session's log has lost rows. Reset it, or restore a backup.")
+    key, lineage, head, start, stored, former, *files, seq, state = found[0]
+    options = StreamOptions(**(orjson.loads(stored) if sql.is_sqlite else stored))
+
+    def replayed(model: Model) -> Stream:
+        try:
+            stream = model.stream(start, options) if state is None else model.restore(state)
+        except FormatError as error:
+            raise Damaged(f"The session's state cannot be opened. {error} Reset it.") from error
+        rows = between(sql, key, form, (seq or 0) + 1, head)
+        if len(rows) != head - (seq or 0):
+            raise Damaged("The session's log has lost rows. Reset it, or restore a backup.")
+        stream.run(form.values(rows), form.times(rows), trusted=True)
+        return stream
+
+    model = models.load(ModelFile(*files[:2]))
+    form = RowForm(model)
+    if former is None:
+        stream = replayed(model)
+    else:
+        rows = between(sql, key, form, head - history_rows + 1, head)
+        values, times = form.values(rows), form.answers(rows)[:, Column.TIME]
+        # Promoting a sound version is the way out from a damaged one, so it must not fail.
+        old = None
+        with suppress(Damaged):
+            old = files[2] and replayed(models.load(ModelFile(*files[2:])))
+        stream = model.take_over(old, values, times) if old else model.stream("cold", options)
+        if not old:
+            stream.run(values, times, trusted=True)
+    live = Live(key, lineage, head, stream, form, start, unsettled=former is not None)
+    _read_tail(sql, live)
     return live
+
+
+def settle(sql: Sql, live: Live, history_rows: int) -> None:
+    """Store a state that a promotion has handed over. The session's record must be locked."""
+    if live.unsettled:
+        save_snapshot(sql, live.key, live.seq, live.stream, history_rows)
+        sql.run("UPDATE sessions SET former_version = NULL WHERE key = ?", (live.key,))
+        live.unsettled = False
 
 
 def model_files(sql: Sql, session_ids: Sequence[str]) -> list[ModelFile]:
     query = (
-        "SELECT DISTINCT v.file, v.sha256 FROM sessions s"
-        " JOIN versions v ON v.model = s.model AND v.version = s.version WHERE {}"
+        "SELECT DISTINCT v.file, v.sha256 FROM sessions s JOIN versions v"
+        " ON v.model = s.model AND v.version IN (s.version, s.former_version) WHERE {}"
     )
     return [ModelFile(*row) for row in sql.rows_among(query, "s.id", session_ids)]
 
 
-def catch_up(sql: Sql, live: Live, head: int) -> bool:
-    """Replay the log up to its end, row `head`. False, moving nothing, if it is trimmed too far."""
+def catch_up(sql: Sql, live: Live, lineage: int, head: int) -> bool:
+    """Replay the log up to its end. False, moving nothing, if that does not go on from `live`."""
+    if head <= live.seq or (lineage ^ live.lineage) > _CHAIN:
+        return (lineage, head) == (live.lineage, live.seq)
     rows = between(sql, live.key, live.form, live.seq + 1, head)
-    if len(rows) != head - live.seq:
+    if len(rows) != head - live.seq or extend(live.lineage, rows.tobytes()) != lineage:
         return False
-    live.stream.run(live.form.values(rows), live.form.times(rows))
-    ((alert, tail),) = sql.rows("SELECT alert, tail FROM sessions WHERE key = ?", (live.key,))
-    live.seq, live.alert, live.tail = head, bool(alert), bytes(live.form.unseal(tail))
+    live.stream.run(live.form.values(rows), live.form.times(rows), trusted=True)
+    live.seq, live.lineage, live.late = head, lineage, None
+    _read_tail(sql, live)
     return True
+
+
+def _read_tail(sql: Sql, live: Live) -> None:
+    ((alert, tail),) = sql.rows("SELECT alert, tail FROM sessions WHERE key = ?", (live.key,))
+    live.alert, live.tail = bool(alert), bytes(live.form.unseal(tail))
 
 
 def between(sql: Sql, key: int, form: RowForm, first: int, last: int) -> Floats:
@@ -117,3 +158,8 @@ def missing(session_id: str) -> NotFound:
 
 def new_lineage() -> int:
     return secrets.randbits(63)
+
+
+def extend(lineage: int, rows: bytes) -> int:
+    """The lineage after some logged rows, however they were grouped."""
+    return lineage & ~_CHAIN | zlib.crc32(rows, lineage & _CHAIN)

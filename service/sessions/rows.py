@@ -78,7 +78,8 @@ def batch_times(
         try:
             time = checked_time(form, given, previous, latest)
         except Invalid as error:
-            raise Invalid(error.detail.replace("time", f"time[{index}]", 1)) from None
+            field = f"time[{index}]" if rows > 1 else "time"
+            raise Invalid(error.detail.replace("time", field, 1)) from None
         times.append(time)
         if given is None:
             previous += form.step or 0

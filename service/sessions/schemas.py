@@ -23,7 +23,9 @@ Time = Annotated[
 ]
 Seq = Annotated[
     Annotated[int, Field(strict=True, ge=1, le=2**53)] | None,
-    Field(description="The row's number. A repeat gets its earlier answer, and a skip gets 409."),
+    Field(
+        description="The row's number. A repeat gets its earlier answer; another row, or a skip, 409."
+    ),
 ]
 LabelName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$")]
 
@@ -108,12 +110,27 @@ class ManyStepsRequest(RequestBody):
     ] = Field(max_length=MOST_SESSIONS_A_CALL)
 
 
+class JudgedBand(BaseModel):
+    """Null for a row that was ignored, and for the first row of a cold session."""
+
+    value: float | None
+    lower: float | None
+    upper: float | None
+
+
+class JudgedBands(BaseModel):
+    value: list[float | None]
+    lower: list[float | None]
+    upper: list[float | None]
+
+
 class StepReply(BaseModel):
     seq: int
     time: datetime | None = Field(description="The time of the row, not of the prediction.")
-    accepted: bool = Field(description="False if the row was not later than the last.")
+    accepted: bool = Field(description="False if the row was ignored for its time.")
     ready: bool
     prediction: dict[str, Band] = Field(description="For the next row.")
+    judged_against: dict[str, JudgedBand] = Field(description="The forecast of this row.")
     anomaly_score: float | None = Field(description="0 at the forecast, 1 at the band's edge.")
     alert: bool
     reason: str | None = Field(description="Why it alerts, or why the row was not accepted.")
@@ -125,6 +142,7 @@ class StepsReply(BaseModel):
     accepted: list[bool]
     ready: list[bool]
     prediction: dict[str, Bands]
+    judged_against: dict[str, JudgedBands]
     anomaly_score: list[float | None]
     alert: list[bool]
     reason: list[str | None]

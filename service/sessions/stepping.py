@@ -12,6 +12,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
+from adesn.core import Model
 from adesn.service.base.errors import ServiceError, TooLarge
 from adesn.service.base.instruments import Instruments
 from adesn.service.base.lifecycle import Lifecycle
@@ -56,7 +57,9 @@ class Stepper:
         self._warm = lifecycle.warm
         # Least recently used first. Only `_commit` changes it or the state in it.
         self._cache: OrderedDict[str, Live] = OrderedDict()
-        self._cached_bytes = 0
+        # A cached session keeps its model in memory too.
+        self._holders: dict[Model, int] = {}
+        self._cached_bytes = self._model_bytes = 0
         self._writer = Writer(database, fsync=settings.fsync_steps)
         self._commits = GroupCommit(
             self._commit, most_waiting=self._limits.waiting_requests, most_size=WAITING_ROWS
@@ -149,28 +152,36 @@ class Stepper:
 
     def _current(self, sql: Sql, session_id: str, lineage: int, seq: int) -> Live:
         live = self._cache.get(session_id)
-        if (
-            live
-            and live.lineage == lineage
-            and (live.seq == seq or journal.catch_up(sql, live, seq))
-        ):
+        if live and journal.catch_up(sql, live, lineage, seq):
             self._cache.move_to_end(session_id)
             return live
         self._forget(session_id)
-        live = self._cache[session_id] = journal.load(sql, self._models, session_id)
-        self._cached_bytes += live.stream.state.nbytes
+        live = journal.load(sql, self._models, session_id, self._limits.history_rows)
+        journal.settle(sql, live, self._limits.history_rows)
+        self._cache[session_id] = live
+        self._count(live, 1)
         return live
 
     def _forget(self, session_id: str) -> None:
         if live := self._cache.pop(session_id, None):
-            self._cached_bytes -= live.stream.state.nbytes
+            self._count(live, -1)
+
+    def _count(self, live: Live, change: int) -> None:
+        model = live.stream.model
+        self._cached_bytes += change * live.stream.state.nbytes
+        before = self._holders.pop(model, 0)
+        if before + change:
+            self._holders[model] = before + change
+        if not (before and before + change):
+            self._model_bytes += change * model.nbytes
 
     def _evict(self) -> None:
-        cache, cutoff = self._cache, time.monotonic() - self._limits.idle_seconds
-        most = self._limits.cached_sessions
+        cache, limits = self._cache, self._limits
+        cutoff, most = time.monotonic() - limits.idle_seconds, limits.cached_sessions
         while cache and (
             len(cache) > most
             or (self._cached_bytes > most * BYTES_A_SESSION and len(cache) > 1)
+            or (self._model_bytes > limits.cached_model_bytes and len(self._holders) > 1)
             or next(iter(cache.values())).used_at < cutoff
         ):
             self._forget(next(iter(cache)))

@@ -14,7 +14,7 @@ from adesn.service.base.schemas import Page, Paging
 from adesn.service.incidents.schemas import Incident
 from adesn.service.incidents.sessions import page_incidents
 from adesn.service.incidents.tables import incidents
-from adesn.service.models.store import Models
+from adesn.service.models.store import Models, file_of, find_model, find_version
 from adesn.service.sessions import journal
 from adesn.service.sessions.answers import many_answers, one_answer
 from adesn.service.sessions.journal import Live
@@ -37,25 +37,27 @@ class Sessions:
         self._limits = limits
 
     def create(self, request: SessionRequest) -> Session:
-        version, file = self._models.file(request.model, request.version)
+        self._models.load(self._models.file(request.model, request.version)[1])  # before any lock
         session_id = request.id or new_id("session")
-        record = {
-            "id": session_id,
-            "model": request.model,
-            "version": version,
-            "pinned": request.version is not None,
-            "options": request.over(self._models.load(file).spec).model_dump(),
-            "export": request.export,
-            "created_at": time.time(),
-            **_fresh(request.start),
-        }
         try:
             with self._database.write() as connection:
+                # Or a promotion could pass this session by.
+                find_model(connection, request.model, lock="share")
+                version = find_version(connection, request.model, request.version)
+                record = {
+                    "id": session_id,
+                    "model": request.model,
+                    "version": version["version"],
+                    "pinned": request.version is not None,
+                    "options": request.over(self._models.load(file_of(version)).spec).model_dump(),
+                    "export": request.export,
+                    "created_at": time.time(),
+                    **_fresh(request.start),
+                }
                 self._refuse_if_full(connection)
                 connection.execute(sessions.insert(), record)
                 return self._describe(connection, session_id)
         except sa.exc.IntegrityError:
-            self._models.file(request.model, version)  # Raises if the model was just deleted.
             why = f"A session {quoted(session_id)} exists. Use it, reset it, or choose another id."
             raise Conflict(why) from None
 
@@ -66,7 +68,7 @@ class Sessions:
     def state(self, session_id: str) -> Live:
         """A private copy of the session's state."""
         with self._database.read() as connection:
-            return journal.load(Sql.within(connection), self._models, session_id)
+            return self._load(connection, session_id)
 
     def page(self, query: SessionsQuery) -> Page[SessionSummary]:
         chosen = sessions.select().filter_by(
@@ -86,13 +88,13 @@ class Sessions:
 
     def history(self, session_id: str, limit: int) -> dict[str, Any]:
         with self._database.read() as connection:
-            sql = Sql.within(connection)
-            live = journal.load(sql, self._models, session_id)
-            form = live.form
-            rows = journal.between(sql, live.key, form, live.seq - limit + 1, live.seq)
+            live = self._load(connection, session_id)
+            form, sql = live.form, Sql.within(connection)
+            rows = journal.between(sql, live.key, form, live.seq - limit, live.seq)
+        answers, rows = form.complete(rows)[-limit:], rows[-limit:]
         seqs = np.arange(live.seq - len(rows), live.seq) + 1
         values = dict(zip(form.columns, np.ascontiguousarray(form.values(rows).T), strict=True))
-        return {**many_answers(form.targets, seqs, form.answers(rows)), "values": values}
+        return {**many_answers(form.targets, seqs, answers), "values": values}
 
     def incidents(self, session_id: str, paging: Paging) -> Page[Incident]:
         with self._database.read() as connection:
@@ -116,9 +118,13 @@ class Sessions:
         with self._database.write() as connection:
             yield connection, _find(connection, session_id, lock=True)
 
+    def _load(self, connection: sa.Connection, session_id: str) -> Live:
+        sql = Sql.within(connection)
+        return journal.load(sql, self._models, session_id, self._limits.history_rows)
+
     def _describe(self, connection: sa.Connection, session_id: str) -> Session:
         record = _find(connection, session_id)
-        live = journal.load(Sql.within(connection), self._models, session_id)
+        live = self._load(connection, session_id)
         latest = one_answer(live.form.targets, live.seq, live.stream.latest().table[0].tolist())
         recent_error = live.stream.recent_error()
         return Session.model_validate({**latest, **record, "recent_error": recent_error})
@@ -133,7 +139,7 @@ class Sessions:
 
 def _fresh(start: Start) -> dict[str, Any]:
     empty = {"seq": 0, "stepped_at": None, "anomaly_score": None, "alert": False, "tail": b""}
-    return {"start": start, "lineage": journal.new_lineage(), **empty}
+    return {"start": start, "lineage": journal.new_lineage(), "former_version": None, **empty}
 
 
 def _count(connection: sa.Connection) -> int:

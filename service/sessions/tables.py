@@ -14,8 +14,9 @@ sessions = sa.Table(
     sa.Column("options", Json, nullable=False),
     sa.Column("export", Json),
     sa.Column("created_at", sa.Double, nullable=False),
-    # A random number, drawn again whenever the state changes other than by a step. State in
-    # memory is current exactly when its lineage and seq match these.
+    # Drawn at random whenever the state changes other than by a step. Its low half then runs on as
+    # the CRC-32 of the logged rows, so memory that has seen other rows, such as those that a
+    # failover lost, never matches it.
     sa.Column("lineage", sa.BigInteger, nullable=False),
     sa.Column("seq", sa.BigInteger, nullable=False),
     sa.Column("stepped_at", sa.Double),
@@ -23,6 +24,8 @@ sessions = sa.Table(
     sa.Column("alert", sa.Boolean, nullable=False),
     # The newest rows of the log, up to `seq`, which have yet to move to `steps`.
     sa.Column("tail", sa.LargeBinary, nullable=False),
+    # The version that the stored state belongs to, from a promotion until it is handed over.
+    sa.Column("former_version", sa.Integer),
     sa.ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.version"]),
     sa.Index("ix_sessions_version", "model", "version"),
 )

@@ -16,6 +16,13 @@ from adesn.service.base.settings import Settings
 log = structlog.get_logger(__name__)
 
 LOCK_WAIT_SECONDS = 15
+LEAST_SQLITE = (3, 35, 0)  # for RETURNING
+# They keep a frozen replica from holding locks for ever. They are set for each transaction, since
+# behind a pooler the next may run on another connection.
+TIMEOUTS = (
+    f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s';"
+    " SET LOCAL idle_in_transaction_session_timeout = '60s'"
+)
 SQLITE_FILE = "adesn.sqlite"
 
 
@@ -65,10 +72,10 @@ class Database:
         return sa.cast(sa.extract("epoch", sa.func.clock_timestamp()), sa.Double)
 
     def checkpoint(self) -> None:
-        """Put SQLite's recent commits on disk, which bounds what a power cut can lose."""
-        if self.is_sqlite:
-            with self._connect() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
+        try:
+            checkpoint(self.engine)
+        except self.failures as error:
+            raise self.unavailable(error) from error
 
     def unavailable(self, error: Exception) -> Unavailable:
         cause = str(getattr(error, "orig", None) or error)
@@ -137,7 +144,25 @@ def open_engine(url: sa.URL) -> sa.Engine:
     return _sqlite_engine(url) if url.get_backend_name() == "sqlite" else _postgresql_engine(url)
 
 
+def checkpoint(engine: sa.Engine) -> None:
+    """Move SQLite's write-ahead log into its file. No connection does so by itself.
+
+    Before 3.51.3, a checkpoint that races a commit can lose it (sqlite.org/wal.html, "the
+    WAL-reset bug"). So one connection holds the write lock while another checkpoints.
+    """
+    if engine.dialect.name == "sqlite":
+        with engine.connect() as holder, engine.connect() as mover:
+            holder.exec_driver_sql("BEGIN IMMEDIATE")
+            mover.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
+
+
 def _sqlite_engine(url: sa.URL) -> sa.Engine:
+    if sqlite3.sqlite_version_info < LEAST_SQLITE:
+        found, least = (".".join(map(str, v)) for v in (sqlite3.sqlite_version_info, LEAST_SQLITE))
+        raise StartupError(
+            f"This Python has SQLite {found}, and ADESN needs {least} or later. "
+            "Use a newer Python, the container, or PostgreSQL."
+        )
     engine = sa.create_engine(
         url, connect_args={"timeout": LOCK_WAIT_SECONDS}, max_overflow=-1, hide_parameters=True
     )
@@ -146,6 +171,7 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
     def prepare(connection: sqlite3.Connection, _: object) -> None:
         _use_wal(connection)
         connection.execute("PRAGMA foreign_keys=ON")
+        connection.execute("PRAGMA wal_autocheckpoint=0")
         connection.execute("PRAGMA synchronous=FULL")
         connection.execute(f"PRAGMA journal_size_limit={64 * 2**20}")
 
@@ -171,20 +197,21 @@ def is_busy(error: Exception) -> bool:
 
 
 def _postgresql_engine(url: sa.URL) -> sa.Engine:
-    # The timeouts keep a frozen replica or a cut cable from holding requests and locks for ever.
+    # These keep a cut cable from holding requests for ever.
     defaults = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "5"}
     engine = sa.create_engine(
         url.update_query_dict({**defaults, **url.query}),
+        connect_args={"prepare_threshold": None},  # A pooler would lose prepared statements.
         pool_pre_ping=True,
         pool_timeout=LOCK_WAIT_SECONDS,
         hide_parameters=True,
     )
 
-    @sa.event.listens_for(engine, "connect")
-    def prepare(connection: Any, _: object) -> None:
-        connection.execute(f"SET lock_timeout = '{LOCK_WAIT_SECONDS}s'")
-        connection.execute("SET idle_in_transaction_session_timeout = '60s'")
-        connection.commit()
+    @sa.event.listens_for(engine, "begin")
+    def limit(connection: sa.Connection) -> None:
+        driver: Any = connection.connection.driver_connection
+        if not driver.autocommit:
+            driver.execute(TIMEOUTS)
 
     return engine
 

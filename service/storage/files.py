@@ -22,6 +22,8 @@ log = structlog.get_logger(__name__)
 # A remote store is slow to fail, and steps share a transaction. So once it has failed it is not
 # asked again for this long, and a session whose model is out of reach holds up no other.
 AWAY_SECONDS = 1
+# A file that has had no record for this long never will.
+STRAY_SECONDS = 3600
 _S3_OPTIONS = {"config_kwargs": {"retries": {"mode": "standard", "total_max_attempts": 3}}}
 
 
@@ -52,11 +54,14 @@ class Files:
         self, name: str, content: bytes | memoryview, database: Database
     ) -> Iterator[sa.Connection]:
         """Write a new file, then open the transaction that stores its record."""
+        began = time.time()
         self.write(name, content)
         committing = False
         try:
             with database.write() as connection:
                 yield connection
+                if time.time() - began > STRAY_SECONDS / 2:
+                    raise Unavailable("Storing the file took too long. Try again.")
                 committing = True
         except Exception:
             # A commit that reports failure may have happened all the same, so then the file stays.
@@ -74,8 +79,20 @@ class Files:
         with self._reaching(name, must_exist=True), self._store.open(path, "rb") as file:
             yield file
 
+    def names(self, folder: str) -> list[str]:
+        with self._reaching(folder), suppress(FileNotFoundError):
+            paths = self._store.ls(f"{self._root}/{folder}", detail=False)
+            return [f"{folder}/{path.rpartition('/')[2]}" for path in paths]
+        return []
+
+    def age(self, name: str) -> float:
+        """In seconds; 0 for a file that has gone."""
+        with self._reaching(name), suppress(FileNotFoundError):
+            return time.time() - float(self._store.modified(f"{self._root}/{name}").timestamp())
+        return 0.0
+
     def delete(self, *names: str) -> None:
-        """Remove files whose records are gone. One left behind costs only space."""
+        """Remove files whose records are gone. One left behind is swept later."""
         for name in names:
             with suppress(Unavailable), self._reaching(name), suppress(FileNotFoundError):
                 self._store.rm_file(f"{self._root}/{name}")

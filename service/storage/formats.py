@@ -19,24 +19,18 @@ from adesn.core.state.fields import Document, rename
 
 def logged_row(version: int, columns: int, targets: int) -> np.dtype[np.void]:
     """A row of a session's log. Its blobs are too small to carry these names themselves."""
-    verdict, prediction = _LOGGED_ANSWERS[version]
-    answer = [(name, "<f8") for name in verdict]
-    band = [(name, "<f8") for name in prediction]
-    return np.dtype(
-        [
-            ("time", "<f8"),
-            ("values", "<f8", (columns,)),
-            ("verdict", answer),
-            ("prediction", band, (targets,)),
-        ]
-    )
+    parts = [
+        (part, [(name, "<f8") for name in names.split()], () if part == "verdict" else (targets,))
+        for part, names in _LOGGED_ANSWERS[version].items()
+    ]
+    return np.dtype([("time", "<f8"), ("values", "<f8", (columns,)), *parts])
 
 
-_FIRST_ANSWER = (
-    ("accepted", "time", "ready", "score", "alert", "reason"),
-    ("value", "lower", "upper"),
-)
-_LOGGED_ANSWERS = {1: _FIRST_ANSWER, 2: _FIRST_ANSWER}
+_FIRST_ANSWER = {
+    "verdict": "accepted time ready score alert reason",
+    "prediction": "value lower upper",
+}
+_LOGGED_ANSWERS = {1: _FIRST_ANSWER, 2: _FIRST_ANSWER | {"judged": "value lower upper"}}
 
 
 def _read_bare(blob: bytes) -> Document:

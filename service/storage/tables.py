@@ -10,6 +10,9 @@ metadata = sa.MetaData()
 Key = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 Json = sa.JSON(none_as_null=True)
 
+# One row, which tells this database from any other that shares its file store.
+installation = sa.Table("installation", metadata, sa.Column("id", sa.Text, nullable=False))
+
 
 def new_id(kind: str) -> str:
     return f"{kind}_{secrets.token_hex(10)}"

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from adesn.service.storage.database import LOCK_WAIT_SECONDS, Database, Sql, is_busy
+from adesn.service.storage.database import LOCK_WAIT_SECONDS, TIMEOUTS, Database, Sql, is_busy
 
 Result = TypeVar("Result")
+
+_BEGIN = f"BEGIN; {TIMEOUTS}"
 
 
 class Writer:
@@ -31,9 +33,14 @@ class Writer:
             if not self._database.is_sqlite:
                 return await asyncio.to_thread(lambda: committed(self._begin_remote()))
             sql = await self._begin_local()
-            if brief and not self._fsync:
+            if not brief:
+                return await asyncio.to_thread(committed, sql)
+            if not self._fsync:
                 return committed(sql)
-            return await asyncio.to_thread(committed, sql)
+            result = write(sql)
+            # The next group gathers while the disk syncs.
+            await asyncio.to_thread(sql.run, "COMMIT")
+            return result
         except Exception as error:
             self.close()
             if isinstance(error, self._database.failures):
@@ -56,11 +63,11 @@ class Writer:
         # The kept connection may have died while idle; that is no reason to fail a request.
         if self._connection is not None:
             with suppress(*self._database.failures):
-                self._sql.run("BEGIN")
+                self._sql.run(_BEGIN)
                 return self._sql
             self.close()
         sql = self._open(lambda connection: connection.set_autocommit(True))
-        sql.run("BEGIN")
+        sql.run(_BEGIN)
         return sql
 
     def _open(self, prepare: Callable[[Any], None]) -> Sql:
@@ -76,7 +83,6 @@ class Writer:
         # Waiting for a lock is done by sleeping in the event loop, not by blocking it.
         connection.execute("PRAGMA busy_timeout=0")
         connection.execute(f"PRAGMA synchronous={'FULL' if self._fsync else 'NORMAL'}")
-        connection.execute("PRAGMA wal_autocheckpoint=8000")
         connection.execute("PRAGMA cache_size=-32000")
 
     def close(self) -> None:

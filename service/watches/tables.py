@@ -34,6 +34,8 @@ watches = sa.Table(
     sa.Column("seq", sa.BigInteger, nullable=False),
     sa.Column("polled_step", sa.BigInteger, nullable=False),
     sa.Column("problems", Json, nullable=False),
+    # JSON: for each recent writer, the last seq that it wrote. See `state.lineage`.
+    sa.Column("writers", sa.Text, nullable=False, server_default=""),
 )
 
 log = sa.Table(

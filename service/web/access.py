@@ -26,6 +26,11 @@ _READING_POST = re.compile(r"/v1/sessions/[^/]+/forecast")
 _STREAMING_POST = re.compile(
     r"/v1/sessions(/[^/]+/steps?)?|/v1/steps|/api/v[12]/write|/otlp/v1/metrics"
 )
+_FORWARDING = frozenset(
+    b"forwarded via x-forwarded-for x-forwarded-host x-forwarded-proto x-forwarded-server"
+    b" x-forwarded-port x-original-forwarded-for x-real-ip x-client-ip true-client-ip"
+    b" cf-connecting-ip x-envoy-external-address".split()
+)
 
 
 class Scope(IntEnum):
@@ -65,11 +70,14 @@ class Access:
         self._scopes = {_digest(key.encode()): scope for key, scope in keys.items()}
         self._local_host = b""
 
-    def check(self, method: str, path: str, headers: Mapping[bytes, bytes]) -> None:
+    def check(
+        self, method: str, path: str, headers: Mapping[bytes, bytes], http: str | None
+    ) -> None:
         needed = scope_needed(method, path)
         if needed is Scope.PUBLIC:
             return
         if not self._scopes:
+            _refuse_forwarded(headers, http)
             self._check_local(headers)
             return
         held = self._scopes.get(_digest(_key(headers)))
@@ -95,6 +103,16 @@ class Access:
         foreign = origin is not None and origin.partition(b"://")[2] != host
         if foreign or headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site"):
             raise Forbidden("With no API key, web pages from other origins may not use the server.")
+
+
+def _refuse_forwarded(headers: Mapping[bytes, bytes], http: str | None) -> None:
+    # A bare `proxy_pass` in nginx adds no header, but speaks HTTP/1.0 and still asks to close.
+    like_nginx = http == "1.0" and headers.get(b"connection") == b"close"
+    if like_nginx or not _FORWARDING.isdisjoint(headers):
+        raise Forbidden(
+            "This request was forwarded by a proxy, and with no API key the server answers only "
+            "programs on its own machine. Set ADESN_API_KEY."
+        )
 
 
 def is_loopback(host: str) -> bool:

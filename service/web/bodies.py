@@ -1,7 +1,9 @@
 """Request bodies, bounded both as sent and after decompression."""
 
+import asyncio
 import gzip
 import io
+import time
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +15,7 @@ from starlette.types import Message, Receive
 from adesn.service.base.errors import (
     Invalid,
     Malformed,
+    ServiceError,
     TooLarge,
     Unavailable,
     Unsupported,
@@ -26,6 +29,7 @@ Body = TypeVar("Body", bound=BaseModel)
 MOST_VALUES = 1_000_000
 # Bodies of fewer than 100,000 bytes are too common to count, and too small to matter.
 _SHORT_LENGTH_DIGITS = 5
+SLOWEST_BYTES_A_SECOND = 4096
 
 
 class BodyBudget:
@@ -57,6 +61,25 @@ class BodyBudget:
             yield charged
         finally:
             self._left += spent
+
+
+def timed(receive: Receive, patience: float, error: type[ServiceError]) -> Receive:
+    """`receive`, giving up on a body that falls `patience` seconds behind the slowest pace."""
+    left: float | None = patience
+
+    async def waiting() -> Message:
+        nonlocal left
+        began = time.monotonic()
+        try:
+            async with asyncio.timeout(left):
+                message = await receive()
+        except TimeoutError:
+            raise error(f"The body stopped arriving for {patience:g} s. Send it again.") from None
+        earned = len(message.get("body", b"")) / SLOWEST_BYTES_A_SECOND - (time.monotonic() - began)
+        left = min(left + earned, patience) if left and message.get("more_body") else None
+        return message
+
+    return waiting
 
 
 def bounded(receive: Receive, headers: Mapping[bytes, bytes], limit: int) -> Receive:

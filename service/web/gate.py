@@ -15,11 +15,12 @@ from fastapi.routing import APIRoute
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
+from adesn.service.base.errors import TimedOut, Unavailable
 from adesn.service.base.instruments import Instruments
 from adesn.service.base.schemas import NAME
 from adesn.service.base.settings import Settings
 from adesn.service.web.access import Access
-from adesn.service.web.bodies import BodyBudget, parse, read_body
+from adesn.service.web.bodies import BodyBudget, parse, read_body, timed
 from adesn.service.web.replies import as_service_error, problem_response
 
 log = structlog.get_logger(__name__)
@@ -27,7 +28,8 @@ log = structlog.get_logger(__name__)
 _SAFE_REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
 # Called so often that a line for each success would cost more than the request and bury the rest.
 _QUIET = re.compile(r"/(healthz|readyz|metrics|api/.*|otlp/.*)")
-# Their bodies go to disk as they arrive.
+# Their bodies go to disk as they arrive, so they may stall for this many times as long.
+_UPLOAD_PATIENCE = 6
 _UPLOADS = re.compile(r"/v1/(datasets|models/[^/]+/versions)")
 
 
@@ -60,6 +62,7 @@ class Gate:
         self._app = app
         self._instruments = instruments
         self._body_bytes = settings.limits.body_bytes
+        self._patience = settings.limits.stall_seconds
         self._access = Access(settings)
         self._lanes = [FastLane(route, app.state.parts) for route in fast_routes]
         self._budget = BodyBudget(8 * self._body_bytes)
@@ -71,11 +74,16 @@ class Gate:
             await self._app(scope, receive, send)
             return
         headers = dict(scope["headers"])
-        if BodyBudget.concerns(headers) and not _UPLOADS.fullmatch(scope["path"]):
-            with self._budget.charging(receive) as charged:
-                await self._serve(scope, headers, charged, send)
-        else:
+        if not BodyBudget.concerns(headers):
             await self._serve(scope, headers, receive, send)
+        elif _UPLOADS.fullmatch(scope["path"]):
+            patience = _UPLOAD_PATIENCE * self._patience
+            await self._serve(scope, headers, timed(receive, patience, TimedOut), send)
+        else:
+            # Senders of samples drop a body that gets a 408.
+            error = Unavailable if _QUIET.fullmatch(scope["path"]) else TimedOut
+            with self._budget.charging(timed(receive, self._patience, error)) as charged:
+                await self._serve(scope, headers, charged, send)
 
     async def _serve(
         self, scope: Scope, headers: Mapping[bytes, bytes], receive: Receive, send: Send
@@ -101,7 +109,7 @@ class Gate:
         detail = None
         fast = False
         try:
-            self._access.check(method, path, headers)
+            self._access.check(method, path, headers, scope.get("http_version"))
             fast = method == "POST" and await self._fast(scope, headers, receive, stamped)
             if not fast:
                 with structlog.contextvars.bound_contextvars(request_id=request_id.decode()):

@@ -3,8 +3,9 @@
 import asyncio
 import shutil
 import tempfile
+import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from starlette.datastructures import UploadFile
@@ -12,7 +13,10 @@ from starlette.requests import ClientDisconnect, Request
 
 from adesn.service.base.errors import Invalid, Malformed
 from adesn.service.base.limits import Limits
+from adesn.service.storage.files import STRAY_SECONDS
 from adesn.service.web.bodies import bounded
+
+_PREFIX = "adesn-upload-"
 
 
 class Uploads:
@@ -31,7 +35,7 @@ class Uploads:
 @asynccontextmanager
 async def _on_disk(request: Request, limit: int) -> AsyncIterator[tuple[Path, str | None]]:
     request = Request(request.scope, bounded(request.receive, dict(request.headers.raw), limit))
-    with tempfile.TemporaryDirectory(prefix="adesn-upload-") as folder:
+    with tempfile.TemporaryDirectory(prefix=_PREFIX) as folder:
         path, name = Path(folder, "upload"), None
         try:
             with path.open("wb") as file:  # noqa: ASYNC230 - chunks go to the page cache.
@@ -55,3 +59,12 @@ def _only_file(parts: list[tuple[str, UploadFile | str]]) -> UploadFile:
             "Options go in the query string."
         )
     return parts[0][1]
+
+
+def sweep_uploads() -> None:
+    """Remove the folders of uploads that a kill cut short."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with suppress(OSError):  # Another user's, or one whose upload has just ended.
+            changed = max(path.stat().st_mtime for path in (folder, *folder.iterdir()))
+            if time.time() - changed > STRAY_SECONDS:
+                shutil.rmtree(folder)

@@ -13,7 +13,7 @@ import orjson
 from numpy.typing import NDArray
 
 from adesn.core import Model, Stream, advance
-from adesn.core.engine.replies import PREDICTION, VERDICT
+from adesn.core.engine.replies import reply_type
 from adesn.core.numeric.jit import entry
 from adesn.core.state.fields import blank_record
 from adesn.service.metrics.labels import Labels
@@ -53,7 +53,7 @@ SERIES = np.dtype(
 _UNKNOWN = (*history.ANSWER, *NEXT, "challenger_mae", "incumbent_mae")
 BLANK_SERIES = blank_record(SERIES, _UNKNOWN)
 # A row of a `Steps` table with one target.
-_REPLY = np.dtype([*VERDICT.descr, *PREDICTION.descr], align=True)
+_REPLY = reply_type(1)
 
 
 @dataclass
@@ -164,7 +164,7 @@ class Fleet:
         else:
             [[reply]] = stream.latest().table.view(_REPLY)
             for name, part in zip(NEXT, ("value", "lower", "upper"), strict=True):
-                one[name] = reply[part]
+                one[name] = reply["prediction"][part][0]
 
     def apply(self, seq: int, entry: Entry) -> NDArray[np.int64]:
         """Apply an entry to the chunks whose snapshots lack it. Return a count by `Discard`."""
@@ -226,17 +226,18 @@ def _note_rows(series: Records, rows: Records, replies: Records, past: Records) 
         one, row = series[rows[i]["slot"]], past[i]
         one["rows"] += 1
         one["row_index"], one["y"] = rows[i]["index"], rows[i]["y"]
-        one["yhat"], one["lower"], one["upper"] = (
-            one["next_yhat"],
-            one["next_lower"],
-            one["next_upper"],
-        )
         if one["version"] > 0:
-            reply = replies[answered]
+            verdict, judged = replies[answered]["verdict"], replies[answered]["judged"][0]
+            coming = replies[answered]["prediction"][0]
             answered += 1
-            one["score"], one["alert"] = reply["score"], reply["alert"] > 0
-            one["reason"], one["next_yhat"] = reply["reason"], reply["value"]
-            one["next_lower"], one["next_upper"] = reply["lower"], reply["upper"]
+            one["score"], one["alert"] = verdict["score"], verdict["alert"] > 0
+            one["reason"], one["next_yhat"] = verdict["reason"], coming["value"]
+            one["next_lower"], one["next_upper"] = coming["lower"], coming["upper"]
+            one["yhat"], one["lower"], one["upper"] = (
+                judged["value"],
+                judged["lower"],
+                judged["upper"],
+            )
         row["serial"], row["index"], row["y"] = one["serial"], one["row_index"], one["y"]
         row["yhat"], row["lower"], row["upper"] = one["yhat"], one["lower"], one["upper"]
         row["score"], row["alert"], row["reason"] = one["score"], one["alert"], one["reason"]

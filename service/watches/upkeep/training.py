@@ -164,14 +164,12 @@ def trial(challenger: Model, rows: Records, step: float) -> tuple[float, float]:
 
     The incumbent's forecasts are those that it really served.
     """
-    stream = challenger.stream()
-    first = stream.latest().value[:, 0]
-    later = stream.run(rows["y"].reshape(-1, 1).copy(), rows["index"] * step).value[:-1, 0]
+    steps = challenger.stream().run(rows["y"].reshape(-1, 1).copy(), rows["index"] * step)
     served = np.isfinite(rows["yhat"])
     if not served.any():
         return np.nan, np.nan
     with np.errstate(over="ignore"):
-        errors = np.abs([np.concatenate([first, later]), rows["yhat"]] - rows["y"])
+        errors = np.abs([steps.judged_against.value[:, 0], rows["yhat"]] - rows["y"])
         ours, theirs = errors[:, served].mean(axis=1).tolist()
     return ours, theirs
 

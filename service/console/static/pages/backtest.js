@@ -21,15 +21,15 @@ export async function backtestView(job, query, signal, deleteButton) {
   const [dataset, source, model, version] = await Promise.all([
     get(v1`datasets/${report.dataset}`, {}, signal),
     find(v1`datasets/${report.source}`, signal),
-    find(v1`models/${job.model}`, signal),
-    find(v1`models/${job.model}/versions/${job.version}`, signal),
+    ownModel(job, v1`models/${job.model}`, signal),
+    ownModel(job, v1`models/${job.model}/versions/${job.version}`, signal),
   ]);
   const targets = Object.keys(report.targets);
   const target = chosenTarget(targets, query);
   const result = report.targets[target];
   const coverage = (report.options ?? model)?.coverage;
   const sameRows = Boolean(version?.datasets.includes(report.source));
-  const trained = trainedRange(report, version, sameRows);
+  const trained = report.trained_spans?.[0];
 
   const chart = outline({ dataset, label: `Backtest of ${target}`, signal });
   // The column gets a suffix if a target is itself called "alert".
@@ -46,10 +46,12 @@ export async function backtestView(job, query, signal, deleteButton) {
     heading(
       jobTitle(job),
       [
-        link(
-          route`models/${job.model}?version=${job.version}`,
-          `Version ${job.version} and its report`,
-        ),
+        version
+          ? link(
+              route`models/${job.model}?version=${job.version}`,
+              `Version ${job.version} and its report`,
+            )
+          : `Version ${job.version}, which has been deleted`,
         source && link(route`datasets/${source.id}`, datasetName(source)),
         plural(report.rows, "row"),
       ],
@@ -66,7 +68,7 @@ export async function backtestView(job, query, signal, deleteButton) {
         number(result.mae),
         besideLastValue(result.mae, result.last_value_mae),
       ),
-      secondOpinion(result, report.unseen?.[target] ?? (trained && version.validation[target])),
+      secondOpinion(result, (report.unseen ?? report.validation)?.[target]),
       stat(
         "Inside the band",
         percent(result.coverage),
@@ -90,15 +92,8 @@ export async function backtestView(job, query, signal, deleteButton) {
   ];
 }
 
-/** The stretch of the chart's axis that the version was trained on, if the replay meets it. */
-function trainedRange(report, version, sameRows) {
-  if (sameRows) return [-Infinity, Infinity];
-  return (
-    report.trained_rows > 0 &&
-    version &&
-    [version.first_time, version.last_time].map((time) => 1000 * time)
-  );
-}
+/** Once a job's model is deleted, its name may stand for another. */
+const ownModel = (job, path, signal) => (job.model_deleted ? null : find(path, signal));
 
 /** Error on rows that the model has seen flatters it, so the held-out error stands beside it. */
 function secondOpinion(result, heldOut) {
@@ -115,7 +110,7 @@ function secondOpinion(result, heldOut) {
   return stat("Seasonal forecast's error", number(result.seasonal_mae), hint);
 }
 
-function dress({ x, min, max }, [target, forecast, lower, upper, alert], coverage, trained) {
+function dress({ x, row, min, max }, [target, forecast, lower, upper, alert], coverage, trained) {
   const both = (name) => ({ min: min[name], max: max[name] });
   return {
     ...judged({
@@ -129,8 +124,8 @@ function dress({ x, min, max }, [target, forecast, lower, upper, alert], coverag
     alert: max[alert],
     shade: trained && {
       name: "Trained on",
-      from: Math.max(x[0], trained[0]),
-      to: Math.min(x.at(-1), trained[1]),
+      from: x[row.findLastIndex((each) => each <= trained[0])],
+      to: x[row.findLastIndex((each) => each <= trained[1])],
     },
   };
 }

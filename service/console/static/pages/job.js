@@ -17,11 +17,13 @@ export async function jobPage({ names: [id], query, state, signal }) {
   if (job.state === "succeeded" && job.kind === "backtest") {
     return backtestView(job, query, signal, deleteJobButton(job));
   }
-  if (job.state === "succeeded" && state?.dataset) {
+  if (job.state === "succeeded" && state?.dataset && !job.model_deleted) {
     await startBacktest(job.model, job.version, state.dataset, signal, { replace: true });
     return [];
   }
-  const model = job.model && link(route`models/${job.model}`, "Open the model");
+  const model = job.model_deleted
+    ? "Its model has been deleted"
+    : job.model && link(route`models/${job.model}`, "Open the model");
   return [
     heading(jobTitle(job), [h("code", {}, id), model], finished(job) && deleteJobButton(job)),
     card({}, finished(job) ? outcome(job, state) : progress(job, state, signal)),
@@ -78,11 +80,12 @@ function outcome(job, state) {
   if (job.state === "succeeded") {
     const report =
       job.version &&
+      !job.model_deleted &&
       link(route`models/${job.model}?version=${job.version}`, `See version ${job.version}.`);
     return notice("good", "The job has finished. ", report);
   }
   const back = async () => {
-    if (state.fresh && (await get(v1`models/${job.model}`)).version == null)
+    if (state.fresh && !job.model_deleted && (await get(v1`models/${job.model}`)).version == null)
       await remove(v1`models/${job.model}`);
     navigate(route`datasets/${state.dataset}`);
   };

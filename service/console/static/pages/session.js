@@ -78,22 +78,22 @@ export async function sessionFrame(session, signal) {
   return pastAndAhead({ target, coverage: session.options.coverage }, pastRows(history, target));
 }
 
-/** Each row beside the prediction made for it, which is in the answer to the row before. */
+/** Each row beside the forecast that it was judged against. */
 function pastRows(history, target, lastSeq = Infinity) {
   const kept = [...history.seq.keys()].filter(
     (at) => history.accepted[at] && history.seq[at] <= lastSeq,
   );
-  const pick = (column, shift = 0) => kept.map((at) => column[at - shift] ?? null);
-  const { value, lower, upper } = history.prediction[target];
+  const pick = (column) => kept.map((at) => column[at]);
+  const { value, lower, upper } = history.judged_against[target];
   return {
     position: pick(history.seq),
     time: pick(history.time),
     actual: pick(history.values[target]),
     alert: pick(history.alert),
     reason: pick(history.reason),
-    value: pick(value, 1),
-    lower: pick(lower, 1),
-    upper: pick(upper, 1),
+    value: pick(value),
+    lower: pick(lower),
+    upper: pick(upper),
   };
 }
 

@@ -120,7 +120,8 @@ class NumberReader:
         for mark, proof in PROOF.items():
             if matching(cells, proof).any():
                 return mark
-        if self.delimiter == "," and not doubtful:
+        # Beside a whole 987, "12,974" is in thousands. With none such, it may be a decimal.
+        if self.delimiter == "," and not doubtful and matching(cells, r"^[^,]*[1-9][^,]*$").any():
             return "."
         first = int(unsure.argmax())
         raise Invalid(
