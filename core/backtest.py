@@ -155,7 +155,7 @@ def _first_following(trained: Stream, times: Floats) -> int:
     later = int(np.count_nonzero(times <= trained.last_time))
     # The last training row may have a stray time, and then rows that are earlier follow it too.
     if later and trained.last_time not in times:
-        return bisect_left(range(later), True, key=lambda row: trained.takes(times[row]))
+        return bisect_left(times[:later].tolist(), True, key=trained.takes)
     return later
 
 

@@ -15,14 +15,14 @@ from adesn.core.horizon.calibration import check_calibration
 from adesn.core.numeric.errors import AdesnError, FormatError
 from adesn.core.numeric.memory import Floats
 from adesn.core.state import formats
-from adesn.core.state.fields import Document, blank_record, flatten, load_records
+from adesn.core.state.fields import Document, flatten
 from adesn.core.state.migrations import MODEL
 from adesn.core.state.network import Buffer, Network, copy_of
 from adesn.core.state.options import StreamOptions, pack_options
 from adesn.core.state.report import Report
 from adesn.core.state.series import as_floats
 from adesn.core.state.spec import Spec
-from adesn.core.state.witness import WITNESS, Witnesses, last_witness
+from adesn.core.state.witness import Witnesses, last_witness, read_witnesses
 from adesn.core.stream import Stream
 
 _CALIBRATION = "horizon."
@@ -202,10 +202,7 @@ def _from_document(document: Document, like: Model | None, slim: bool) -> Model:
         formats.require(dump.size and dump.ndim == 1, "state")
         formats.check_state(trained := formats.load_state(network, dump.tobytes()))
         Report.model_validate_json(report)
-        if "witnesses.row" in document:
-            witnesses = load_records(document, "witnesses", blank_record(WITNESS))
-            rows = witnesses["row"]
-            formats.require(rows.ndim == 1 and 0 <= rows.min() <= rows.max() < 2**40, "witnesses")
+        witnesses = read_witnesses(document)
     calibration = {
         name.removeprefix(_CALIBRATION): np.array(array)
         for name, array in document.items()

@@ -185,7 +185,7 @@ def _conclude(frame: Record, states: int, learn: bool) -> None:
 
 @inlined
 def _predictions_in(reply: int) -> int:
-    return address_of(record(reply, VERDICT, 1))
+    return reply + 8 * VERDICT_WIDTH
 
 
 @inlined
@@ -296,9 +296,10 @@ def encode_rows(
 ) -> tuple[int, int]:
     """The first stage alone, until the rows end or `frames` is full: rows read, frames written."""
     row = count = 0
+    trusted = bool(row)  # A literal would have `_admit` compiled a second time.
     while row < len(values) and count + MAX_FILL < len(frames):
         given, start = address_of(values[row]), address_of(frames[count])
-        count += _admit(stream, given, times[row], np.bool_(False), row, start, frames.shape[1])
+        count += _admit(stream, given, times[row], trusted, row, start, frames.shape[1])
         row += 1
     return row, count
 

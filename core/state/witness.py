@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adesn.core.numeric.memory import Floats
+from adesn.core.state.fields import Document
+from adesn.core.state.formats import require
 from adesn.core.state.network import Buffer
 from adesn.core.state.report import Report
 from adesn.core.state.series import Rows
@@ -106,3 +108,17 @@ def _votes(witnessed: Floats, found: Floats, tolerance: float) -> int:
         telling if telling.any() else slice(None)
     ]
     return int(agree.sum()) if agree.mean() >= AGREEMENT else 0
+
+
+def read_witnesses(document: Document) -> Witnesses | None:
+    """Those of a model's document, for use within `MODEL.reading`."""
+    fields = {name: document.get(f"witnesses.{name}") for name in WITNESS.names or ()}
+    if all(field is None for field in fields.values()):
+        return None
+    witnesses = np.empty(np.size(fields["row"]), WITNESS)
+    for name, field in fields.items():
+        kind = (field.dtype, field.shape) if isinstance(field, np.ndarray) else None
+        require(kind == (WITNESS[name], witnesses.shape), "witnesses")
+        witnesses[name] = field
+    require(0 <= witnesses["row"].min() <= witnesses["row"].max() < 2**40, "witnesses")
+    return witnesses

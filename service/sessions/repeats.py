@@ -36,6 +36,7 @@ def match_repeats(live: Live, seq: int, earlier: Floats, values: Floats, times: 
     """
     form, taken, fresh, at = live.form, [], [], 0
     logged_times = form.answers(earlier)[:, Column.TIME].tolist()
+    last = logged_times[0]
     logged_values = _comparable(form.values(earlier))
     for row, time in zip(_comparable(values), times.tolist(), strict=True):
         if at == len(earlier) - 1:
@@ -43,9 +44,10 @@ def match_repeats(live: Live, seq: int, earlier: Floats, values: Floats, times: 
         same_time = math.isnan(time) or time == logged_times[at + 1]
         repeated = same_time and row == logged_values[at + 1]
         # A row that was ignored is followed by the one that took its number.
-        if not repeated and (same_time or not time <= logged_times[at]):
+        if not repeated and (same_time or not time <= last):
             raise _other_row(live, seq + at, same_time)
         at += repeated
+        last = last if math.isnan(logged_times[at]) else logged_times[at]
         taken.append(at)
         fresh.append(repeated)
     if not at:

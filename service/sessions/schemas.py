@@ -23,9 +23,7 @@ Time = Annotated[
 ]
 Seq = Annotated[
     Annotated[int, Field(strict=True, ge=1, le=2**53)] | None,
-    Field(
-        description="The row's number. A repeat gets its earlier answer; another row, or a skip, 409."
-    ),
+    Field(description="The row's number. A repeat gets its earlier answer; a clash or skip, 409."),
 ]
 LabelName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$")]
 

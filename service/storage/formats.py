@@ -62,7 +62,8 @@ def _only_sealed(_: Document) -> None:
 
 def _name_entry(entry: Document) -> None:
     entry["received_at"] = float(entry.pop("at"))
-    entry["new_slots"], entry["new_kinds"] = entry.pop("new")
+    entry["new"], entry["told"] = entry["new"].T, np.empty((0, 2), np.int64)
+    entry["listening_since"] = 0.0
     entry.setdefault("new_keys", [])
 
 

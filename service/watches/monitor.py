@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
+import sqlalchemy as sa
+
 from adesn.service.base.settings import Settings
 from adesn.service.jobs.store import Jobs
 from adesn.service.metrics.exposition import Readings
@@ -15,7 +17,7 @@ from adesn.service.storage.group_commit import GroupCommit
 from adesn.service.watches.intake.ingestion import Delivery, Ingestion
 from adesn.service.watches.state.fleet import Fleet
 from adesn.service.watches.state.fleets import Fleets
-from adesn.service.watches.store import Watches
+from adesn.service.watches.store import Watches, recorded_problems
 from adesn.service.watches.upkeep.tending import Tending
 from adesn.service.watches.views import read_fleet
 
@@ -35,10 +37,10 @@ class Monitor:
         self, database: Database, watches: Watches, jobs: Jobs, settings: Settings
     ) -> None:
         self.watches = watches
-        # These three are for the functions that are handed to `call`.
+        # These are for the functions that are handed to `call`.
         self.fleets = Fleets(database)
         self.ingestion = Ingestion(database, self.fleets, settings)
-        self._tending = Tending(database, self.fleets, jobs, settings)
+        self.tending = Tending(database, self.fleets, self.ingestion, jobs, settings)
 
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="fleets")
         self._commits = GroupCommit(
@@ -70,9 +72,24 @@ class Monitor:
         """For `call`."""
         return [read_fleet(fleet) for fleet in self.fleets.sound()]
 
+    def problems(self) -> dict[str, dict[str, str]]:
+        """For `call`: by watch and activity, what is going wrong."""
+        return {record["name"]: self.problems_of(record) for record in self.watches.records()}
+
+    def problems_of(self, record: sa.RowMapping) -> dict[str, str]:
+        key = record["key"]
+        blocked = "Another server holds it and does not answer, so its samples get 503."
+        own = {
+            "storage": self.fleets.damaged.get(key),
+            "upkeep": self.tending.problem(key),
+            "lock": blocked if key in self.fleets.blocked else None,
+        }
+        found = recorded_problems(record) | self.ingestion.tallies[key].problems()
+        return found | {activity: text for activity, text in own.items() if text}
+
     async def tend(self) -> None:
         """Do the upkeep that is due, in slices, between which samples are taken in."""
-        while await asyncio.wrap_future(self._thread.submit(self._tending.work)):
+        while await asyncio.wrap_future(self._thread.submit(self.tending.work)):
             pass
 
     async def close(self) -> None:
@@ -98,4 +115,7 @@ class Monitor:
                 self.ingestion.ingest([each for each in decoded if isinstance(each, Delivery)])
         except Exception as error:
             return [error if isinstance(each, Delivery) else each for each in decoded]
-        return [each.discarded if isinstance(each, Delivery) else each for each in decoded]
+        return [
+            each.failure or each.discarded if isinstance(each, Delivery) else each
+            for each in decoded
+        ]

@@ -14,10 +14,10 @@ from adesn.service.incidents.series import find_incidents
 from adesn.service.storage.database import Database, Sql
 from adesn.service.watches import views
 from adesn.service.watches.monitor import Monitor
+from adesn.service.watches.rows.records import Records
 from adesn.service.watches.schemas import SeriesHistory, SeriesQuery, Watch, WatchedSeries
 from adesn.service.watches.spec import WatchSpec
 from adesn.service.watches.state import history, journal
-from adesn.service.watches.state.alignment import Records
 from adesn.service.watches.state.fleet import CHUNK, Fleet
 from adesn.service.watches.store import missing
 from adesn.service.web.replies import Json
@@ -49,11 +49,13 @@ def get_watch(name: NameInPath, monitor: Wired[Monitor]) -> Watch:
 
 
 @router.put("/v1/watches/{name}")
-def put_watch(name: NameInPath, body: WatchSpec, monitor: Wired[Monitor]) -> Watch:
-    """Make or change a watch. Only a new `step_seconds`, `kind` or `query` loses its history."""
+def put_watch(
+    name: NameInPath, body: WatchSpec, monitor: Wired[Monitor], erase: bool = False
+) -> Watch:
+    """Make or change a watch. A change that would erase its history and models needs `erase`."""
     if body.name != name:
         raise Invalid("name: it must be the name in the path. A watch cannot be renamed.")
-    monitor.watches.replace(body)
+    monitor.watches.replace(body, erase)
     return get_watch(name, monitor)
 
 
@@ -77,6 +79,14 @@ async def get_series(
 ) -> WatchedSeries:
     return await monitor.look(
         name, lambda fleet: views.describe_series(fleet, views.find(fleet, series_id))
+    )
+
+
+@router.delete("/v1/watches/{name}/series/{series_id}", status_code=204)
+async def delete_series(name: NameInPath, series_id: SeriesId, monitor: Wired[Monitor]) -> None:
+    """Forget one series, such as a retired host's. Another sample would start it afresh."""
+    await monitor.look(
+        name, lambda fleet: monitor.tending.delete_series(fleet, views.find(fleet, series_id))
     )
 
 
@@ -134,7 +144,9 @@ def _describe(monitor: Monitor, name: str | None = None) -> list[Watch]:
     def describe() -> list[Watch]:
         fleets, tallies = monitor.fleets, monitor.ingestion.tallies
         return [
-            views.describe_watch(fleets.by_key[key], record, tallies[key], fleets.damaged.get(key))
+            views.describe_watch(
+                fleets.by_key[key], record, tallies[key], monitor.problems_of(record)
+            )
             for record in records
             if (key := record["key"]) in fleets.by_key
         ]
@@ -145,20 +157,23 @@ def _describe(monitor: Monitor, name: str | None = None) -> list[Watch]:
 async def _past(
     monitor: Monitor, database: Database, name: str, series_id: str, steps: int | None
 ) -> tuple[Records, float, bool]:
-    """A series' latest rows, its step, and whether it is silent."""
+    """A series' latest rows, its step, and whether it has stopped."""
 
     def locate(fleet: Fleet) -> tuple[Fleet, int, Records, bytes, bool]:
         slot = views.find(fleet, series_id)
         unsaved = bytes(fleet.chunks[slot // CHUNK].unsaved_rows)
-        silent = bool(fleet.silent(time.time())[slot])
+        silent = bool(views.states(fleet, time.time())[slot] != views.LIVE)
         return fleet, slot // CHUNK, fleet.series[slot].copy(), unsaved, silent
 
     fleet, chunk, one, unsaved, silent = await monitor.look(name, locate)
     serial, back = int(one["serial"]), min(steps or fleet.spec.history, fleet.spec.history)
 
     def read() -> Records:
-        since = {serial: int(one["index"]) - back + 1}
+        wanted, lost = {serial: history.latest(one, back)}, history.Lost()
         with database.read() as connection:
-            return history.read(Sql.within(connection), fleet.key, chunk, since, unsaved)[serial]
+            rows = history.read(Sql.within(connection), fleet.key, chunk, wanted, lost, unsaved)
+        if lost:
+            monitor.watches.report_lost(fleet.key, fleet.spec, lost)
+        return rows[serial]
 
     return await asyncio.to_thread(read), fleet.spec.step_seconds, silent

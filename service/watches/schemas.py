@@ -7,7 +7,7 @@ from adesn.service.base.schemas import Paging
 from adesn.service.forecasts.schemas import Band, RecentError
 from adesn.service.watches.spec import WatchSpec
 
-State = Literal["collecting", "training", "live", "silent"]
+State = Literal["collecting", "training", "live", "silent", "ended"]
 
 
 class Counts(BaseModel):
@@ -16,6 +16,7 @@ class Counts(BaseModel):
     training: int
     live: int
     silent: int
+    ended: int = Field(description="Replaced, or silent for over a day.")
     alerting: int = Field(description="Among the live.")
 
 

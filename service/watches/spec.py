@@ -1,20 +1,31 @@
 """What a watch is told to do, whether by the config file or over HTTP."""
 
 import zlib
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, ValidationError, model_validator
 
 from adesn.core import MIN_ROWS, Spec, StreamOptions
 from adesn.service.base.errors import explain
 from adesn.service.base.schemas import Name
 from adesn.service.metrics.exposition import OUTPUTS
+from adesn.service.metrics.labels import NAME, Labels, label_name
 from adesn.service.metrics.selectors import Selector
 
 TARGET = "y"
 
 _DAY = 86_400
+# How long a series that has stopped is kept, unless the watch says.
+ENDED_SECONDS, SILENT_SECONDS = 3 * _DAY, 30 * _DAY
 _MODEL_OPTIONS = {"layers", "units", "leak_rates", "eta", "seed", "timezone"}
+# With another value of any of these, the rows that a watch has gathered would mean something else.
+ROW_OPTIONS = ("step_seconds", "kind", "query", "aggregate", "by", "without")
+
+LabelNames = Annotated[
+    list[Annotated[str, Field(min_length=1, max_length=256)]],
+    Field(max_length=64),
+    AfterValidator(lambda names: sorted(set(map(label_name, names)))),
+]
 
 
 class WatchSpec(StreamOptions):
@@ -42,6 +53,11 @@ class WatchSpec(StreamOptions):
     kind: Literal["auto", "gauge", "counter"] = Field(
         "auto", description="Counters become rates. `auto` goes by the metric's type or name."
     )
+    aggregate: Literal["sum", "mean", "max"] | None = Field(
+        None, description="Makes one series of many, as samples arrive. Counters count as rates."
+    )
+    by: LabelNames | None = Field(None, description="The labels that an aggregate keeps.")
+    without: LabelNames | None = Field(None, description="Or those that it leaves out.")
     min_history: int = Field(
         120, ge=MIN_ROWS, le=50_000, description="Rows before the first training."
     )
@@ -53,10 +69,10 @@ class WatchSpec(StreamOptions):
     )
     max_series: int = Field(10_000, ge=1, le=1_000_000)
     silent_after_seconds: float | None = Field(
-        None, gt=0, description="By default three steps, and at least two minutes."
+        None, gt=0, description="By default three of the series' intervals, and 120 at least."
     )
     drop_after_seconds: float | None = Field(
-        None, gt=0, description="Silence after which a series is forgotten: a day, or 20 steps."
+        None, gt=0, description="Silence after which a series is deleted: 30 days, or 3 if ended."
     )
 
     timezone: str = Field("UTC", description="The zone whose days and weeks the series follow.")
@@ -74,6 +90,10 @@ class WatchSpec(StreamOptions):
             raise ValueError("the selector names ADESN's own output, which cannot be watched")
         if self.query is not None and (self.kind == "counter" or "\0" in self.query):
             raise ValueError("a query must be PromQL that gives gauges; put rate() in it")
+        if self.aggregate and self.query:
+            raise ValueError("`aggregate` goes with a selector; a query can say sum by (...)")
+        if (self.by is not None) + (self.without is not None) > bool(self.aggregate):
+            raise ValueError("give `aggregate`, and at most one of `by` and `without`")
         if self.min_history > self.history:
             raise ValueError("`min_history` must not be more than `history`")
         try:
@@ -95,15 +115,14 @@ class WatchSpec(StreamOptions):
         given = self.model_dump_json(include=_MODEL_OPTIONS, exclude_defaults=True)
         return zlib.crc32(given.encode())
 
-    def same_rows(self, other: "WatchSpec") -> bool:
-        """Whether rows that were gathered under `other` still mean the same."""
-        names = {"step_seconds", "kind", "query"}
-        return self.model_dump(include=names) == other.model_dump(include=names)
+    def other_rows(self, other: "WatchSpec") -> list[str]:
+        """The options by which rows that were gathered under `other` mean something else."""
+        return [name for name in ROW_OPTIONS if getattr(self, name) != getattr(other, name)]
 
-    @property
-    def silent_after(self) -> float:
-        return self.silent_after_seconds or max(3 * self.step_seconds, 120)
+    def aggregate_labels(self, labels: Labels) -> Labels:
+        """The labels of the aggregate that a series belongs to. The metric's name is kept."""
 
-    @property
-    def drop_after(self) -> float:
-        return self.drop_after_seconds or max(20 * self.step_seconds, _DAY)
+        def kept(name: str) -> bool:
+            return name in (self.by or ()) if self.without is None else name not in self.without
+
+        return {name: value for name, value in labels.items() if name == NAME or kept(name)}

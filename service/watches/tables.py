@@ -26,7 +26,7 @@ watches = sa.Table(
     sa.Column("key", sa.BigInteger, primary_key=True, autoincrement=False),
     sa.Column("name", sa.Text, nullable=False, unique=True),
     sa.Column("spec", Json, nullable=False),
-    # Counts changes to the spec.
+    # Drawn anew with each change to the spec.
     sa.Column("revision", sa.Integer, nullable=False),
     sa.Column("configured", sa.Boolean, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),

@@ -16,25 +16,30 @@ from adesn.service.base.schemas import Item, Page, Paging
 from adesn.service.forecasts.schemas import Band
 from adesn.service.metrics.exposition import Readings
 from adesn.service.metrics.labels import NAME
-from adesn.service.metrics.samples import Discard, Kind
-from adesn.service.watches.intake.ingestion import Tally
+from adesn.service.metrics.samples import Kind
+from adesn.service.watches.intake.tally import Tally
+from adesn.service.watches.rows.kinds import IS_COUNTER
+from adesn.service.watches.rows.records import Records
 from adesn.service.watches.schemas import Counts, SeriesQuery, State, Trial, Watch, WatchedSeries
 from adesn.service.watches.spec import TARGET
-from adesn.service.watches.state.alignment import Records
 from adesn.service.watches.state.fleet import CHUNK, NEXT, Fleet
 from adesn.service.watches.state.history import ANSWER
+from adesn.service.watches.state.presence import presence
 from adesn.service.watches.upkeep.training import wins
 
 STATES: tuple[State, ...] = get_args(State)
-COLLECTING, TRAINING, LIVE, SILENT = range(4)
+COLLECTING, TRAINING, LIVE, SILENT, ENDED = range(len(STATES))
 
 
 def states(fleet: Fleet, now: float) -> NDArray[np.int64]:
-    """Each slot's place in `STATES`, or -1 if it is free."""
+    """Each slot's place in `STATES`, or -1 if it is free or no longer selected."""
     series = fleet.series
     enough = series["rows"] - series["tried_rows"] >= fleet.spec.min_history
-    tests = [series["serial"] == 0, fleet.silent(now), series["version"] > 0, enough]
-    return np.select(tests, [-1, SILENT, LIVE, TRAINING], COLLECTING)
+    silent, ended, _ = presence(series, fleet.spec, now)
+    hidden, live = (series["serial"] == 0) | series["unmatched"], series["version"] > 0
+    # One that was marked stale is not trained.
+    tests = [hidden, ended, silent, live, enough & ~series["ended"]]
+    return np.select(tests, [-1, ENDED, SILENT, LIVE, TRAINING], COLLECTING)
 
 
 def count(fleet: Fleet) -> Counts:
@@ -44,22 +49,17 @@ def count(fleet: Fleet) -> Counts:
     return Counts(total=sum(counts), alerting=alerting, **dict(zip(STATES, counts, strict=True)))
 
 
-def describe_watch(fleet: Fleet, record: sa.RowMapping, tally: Tally, damage: str | None) -> Watch:
-    counts, problems = count(fleet), dict(record["problems"])
-    if damage:
-        problems["storage"] = damage
-    if tally.discarded[Discard.SERIES_LIMIT]:
-        problems["series"] = (
-            "New series have been turned away. Raise `max_series` or the server's limit of "
-            "watched series, or narrow the selector."
-        )
+def describe_watch(
+    fleet: Fleet, record: sa.RowMapping, tally: Tally, problems: dict[str, str]
+) -> Watch:
+    counts = count(fleet)
     return Watch(
         name=fleet.spec.name,
         spec=fleet.spec,
         configured=record["configured"],
         created_at=record["created_at"],
         series=counts,
-        status=damage or _status(fleet, counts),
+        status=problems.get("storage") or _status(fleet, counts),
         problems=problems,
         samples=tally.accepted,
         discarded={why.name.lower(): number for why, number in tally.discarded.items()},
@@ -114,7 +114,7 @@ def _describe(fleet: Fleet, slot: int, state: int, now: float) -> WatchedSeries:
         id=f"{one['id']:016x}",
         metric=labels.pop(NAME, None),
         labels=labels,
-        kind="gauge" if one["kind"] == Kind.GAUGE else "counter",
+        kind="counter" if IS_COUNTER[one["kind"]] or one["kind"] == Kind.DELTA else "gauge",
         state=STATES[state],
         waiting_for=_waiting_for(fleet, slot, state, now),
         rows=int(one["rows"]),
@@ -144,15 +144,16 @@ def _waiting_for(fleet: Fleet, slot: int, state: int, now: float) -> str | None:
     one, spec = fleet.series[slot], fleet.spec
     if state == LIVE:
         return None
-    if state == SILENT:
+    if state in (SILENT, ENDED):
         ended = " Its sender marked it stale." if one["ended"] else ""
         return f"A sample. None has come for {_duration(now - one['seen_at'])}.{ended}"
     if state == TRAINING:
         return "A worker to train its model."
-    needed = spec.min_history - int(one["rows"] - one["tried_rows"])
+    needed = max(spec.min_history - int(one["rows"] - one["tried_rows"]), 1)
     failure = fleet.chunks[slot // CHUNK].failures.get(int(one["serial"]))
     before = f" Training has failed: {failure}" if failure else ""
-    return f"{needed} more rows, about {_duration(needed * spec.step_seconds)}.{before}"
+    pace = max(spec.step_seconds, one["interval"])
+    return f"{needed} more rows, about {_duration(needed * pace)}.{before}"
 
 
 def _duration(seconds: float) -> str:
@@ -176,8 +177,9 @@ def page(items: list[Item], paging: Paging) -> Page[Item]:
 
 
 def read_fleet(fleet: Fleet) -> Readings:
-    now, series, slots = time.time(), fleet.series, fleet.used()
-    silent = fleet.silent(now)
+    now, series = time.time(), fleet.series
+    silent, ended, _ = presence(series, fleet.spec, now)
+    slots = np.flatnonzero((series["serial"] > 0) & ~ended)
     alert = np.where(series["version"] > 0, series["alert"], np.nan)
     sampled_at = np.where(series["samples"] > 0, series["sample_time"], series["seen_at"])
     age = np.round(np.maximum(now - sampled_at, 0), 3)

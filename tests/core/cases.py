@@ -57,3 +57,7 @@ def trained(values, times=None, **spec):
 
 def mae(errors):
     return np.abs(errors).mean()
+
+
+def predictions(steps):
+    return np.array([steps.value, steps.lower, steps.upper])

@@ -7,6 +7,7 @@ import pytest
 from adesn.core import REASONS, Series, Spec, StreamOptions, fit
 from adesn.core.detect.alerts import SECTIONS
 from adesn.core.state.fields import flatten
+from tests.core.cases import predictions
 from tests.core.metrics import clock, cycle, incidents, noise, replay, starts, train
 
 shapes = pytest.mark.parametrize("shape", [noise, cycle])
@@ -278,7 +279,7 @@ def test_any_finite_values_leave_the_state_finite(seed):
     values = np.repeat(random.choice(pool, 300), random.geometric(0.02, 300))
     stream = train(cycle(700)).stream("cold" if seed % 2 else "trained")
     steps = stream.run(values)
-    assert np.isfinite(steps.table[:, 6:]).all()
+    assert np.isfinite(predictions(steps)).all()
     assert not np.isinf(steps.anomaly_score).any()
     for name, field in flatten({name: stream.state[name] for name in ("band", *SECTIONS)}).items():
         assert np.isfinite(field).all(), name

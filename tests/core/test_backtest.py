@@ -59,7 +59,7 @@ def test_training_rows_are_named_and_kept_out_of_the_verdict(model):
     assert "leave out 2000 rows" in whole.verdict
     seen = backtest(model, Series({"y": VALUES[:2000]}, TIME[:2000])).report
     assert seen.unseen is None
-    assert "from the training period" in seen.verdict
+    assert "trained on these rows" in seen.verdict
     assert backtest(model, Series({"y": VALUES}, TIME), "trained").report.rows == 1000
 
 

@@ -90,7 +90,9 @@ def test_damaged_bytes_are_refused():
 def test_every_part_of_an_export_is_checked(kind):
     for name, value in MODEL.load(model_of(kind).export()).items():
         changes = [lambda _: None, lambda _: "text", lambda _: -1, lambda _: [[10**18]]]
-        if isinstance(value, np.ndarray) and value.size:
+        if name in ("witnesses.time", "witnesses.value"):  # either may be NaN
+            changes += [lambda a: a[1:]]
+        elif isinstance(value, np.ndarray) and value.size:
             changes += [lambda a: a.ravel()[1:], lambda a: a[None], lambda a: np.array(a * np.nan)]
         elif isinstance(value, np.ndarray) or name in ("matrices_digest", "stored_version"):
             continue

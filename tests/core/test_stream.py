@@ -6,8 +6,19 @@ import pickle
 import numpy as np
 import pytest
 
-from adesn.core import AdesnError, Column, DataError, Series, Spec, StreamOptions, advance, fit
-from tests.core.cases import KINDS, START, STEP, TRAINED, columns, later_rows, model_of, same
+from adesn.core import AdesnError, DataError, Series, Spec, StreamOptions, advance, fit
+from adesn.core.engine.replies import Steps
+from tests.core.cases import (
+    KINDS,
+    START,
+    STEP,
+    TRAINED,
+    columns,
+    later_rows,
+    model_of,
+    predictions,
+    same,
+)
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
 
@@ -21,7 +32,7 @@ def test_a_batch_equals_single_steps(kind, start):
     table = whole.run(values, times).table
     assert same(table, [single.step(*row).row for row in zip(values, times, strict=True)])
     assert whole.dump() == single.dump()
-    assert np.isfinite(table[:, Column.PREDICTION :]).all()
+    assert np.isfinite(predictions(Steps(table))).all()
 
 
 @every_kind
@@ -129,7 +140,7 @@ def test_arrays_of_any_layout_give_the_same_result():
 
 def test_a_cold_stream_is_not_ready_until_it_is_warm():
     stream = model_of("metric").stream("cold")
-    assert np.isfinite(stream.latest().table[0, Column.PREDICTION :]).all()
+    assert np.isfinite(predictions(stream.latest())).all()
     steps = stream.run(columns(60)["a"])
     assert steps.ready.tolist() == [False] * 49 + [True] * 11
     assert np.isnan(steps.anomaly_score[0])

@@ -1,7 +1,7 @@
 """Which watches a sample belongs to. A series' labels are read and matched only once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from adesn.service.metrics.exposition import OUTPUTS
 from adesn.service.metrics.labels import NAME
-from adesn.service.metrics.samples import Batch, Describe, Discard, Kind
+from adesn.service.metrics.samples import Batch, Describe, Discard
 from adesn.service.metrics.selectors import Selector
+from adesn.service.watches.intake.metadata import Metadata
 from adesn.service.watches.state.fleet import Fleet, series_key
+from adesn.service.watches.state.presence import digest
 
 MOST_LABEL_BYTES = 4_096
 # Room for a sender that sends everything it has: some two million series.
@@ -24,18 +26,23 @@ class Route(NamedTuple):
     # The watches, or why there are none.
     watches: tuple[int, ...] | Discard
     key: bytes = b""
-    kind: Kind = Kind.GAUGE
+    kind: int = 0
+    # For each of the watches that aggregates: the aggregate's key, and this member's id in it.
+    groups: Mapping[int, tuple[bytes, int]] | None = None
 
 
 @dataclass
 class Share:
-    """One watch's part of a batch. Sample i belongs to `routes[owners[i]]`."""
+    """One watch's part of a batch. Sample i belongs to the series `keys[owners[i]]`."""
 
     watch: int
-    routes: list[Route]
+    keys: Sequence[bytes]
+    kinds: NDArray[np.uint8]
+    members: NDArray[np.uint64] | None
     owners: NDArray[np.int64]
     times: NDArray[np.float64]
     values: NDArray[np.float64]
+    spans: NDArray[np.float64] | None
 
 
 _UNWATCHED = Route(Discard.UNWATCHED)
@@ -47,6 +54,7 @@ class Router:
         self._fleets: Mapping[int, Fleet] = {}
         self._texts: dict[int, str] = {}
         self._selectors: dict[int, Selector] = {}
+        self._metadata = Metadata()
         self._forget()
 
     def follow(self, fleets: Mapping[int, Fleet]) -> None:
@@ -59,8 +67,11 @@ class Router:
 
     def split(self, batch: Batch, only: int | None, discarded: Counter[Discard]) -> Iterator[Share]:
         """Share a batch out by selector, or give it all to the watch `only`."""
+        self._metadata.learn(batch.kinds)
         if only is None:
             routes = self._routes_of(batch)
+            if self._metadata.outdated:  # by what this very batch showed
+                routes = self._routes_of(batch)
         else:
             routes = [self._match(batch.describe, key, only) for key in batch.keys]
         groups: defaultdict[tuple[int, ...] | Discard, list[int]] = defaultdict(list)
@@ -74,17 +85,23 @@ class Router:
             if isinstance(watches, Discard):
                 discarded[watches] += int(chosen.sum())
                 continue
-            own = [routes[place] for place in places]
+            _, keys, kinds, aggregates = zip(*[routes[place] for place in places], strict=True)
+            spans = None if batch.spans is None else batch.spans[chosen]
+            samples = owners[chosen], batch.times[chosen], batch.values[chosen], spans
             for watch in watches:
-                yield Share(watch, own, owners[chosen], batch.times[chosen], batch.values[chosen])
+                own, members = keys, None
+                if watch in (aggregates[0] or ()):
+                    own, ids = zip(*[each[watch] for each in aggregates], strict=True)
+                    members = np.array(ids, np.uint64)
+                yield Share(watch, own, np.frombuffer(bytes(kinds), np.uint8), members, *samples)
 
     def _forget(self) -> None:
         # By the hash of the labels as they were sent, which is keyed afresh in each process.
         self._routes: defaultdict[Describe, dict[int, Route]] = defaultdict(dict)
-        self._route_bytes = 0
+        self._route_bytes, self._metadata.outdated = 0, False
 
     def _routes_of(self, batch: Batch) -> list[Route]:
-        if self._route_bytes > MOST_ROUTE_BYTES:
+        if self._route_bytes > MOST_ROUTE_BYTES or self._metadata.outdated:
             self._forget()
         known = self._routes[batch.describe]
 
@@ -108,9 +125,18 @@ class Router:
             labels.pop(name, None)
         if only is not None:
             return Route((only,), series_key(labels), kind)
+        self._metadata.notice(labels.get(NAME, ""), kind)
         watches = tuple(key for key, each in self._selectors.items() if each.matches(labels))
         if not watches:
             return _UNWATCHED
         key, fleet = series_key(labels), self._fleets[watches[0]]
         # The fleet's own copy of the key, if it has one, so that there are not two.
-        return Route(watches, fleet.keys[fleet.slots[key]] if key in fleet.slots else key, kind)
+        key = fleet.keys[fleet.slots[key]] if key in fleet.slots else key
+        groups = {
+            watch: (series_key(spec.aggregate_labels(labels)), digest(key))
+            for watch in watches
+            if (spec := self._fleets[watch].spec).aggregate
+        }
+        return Route(
+            watches, key, int(self._metadata.kind(labels.get(NAME, ""), kind)), groups or None
+        )

@@ -3,7 +3,6 @@
 A series has a slot, and `CHUNK` neighbouring slots are saved, loaded and trained together.
 """
 
-import hashlib
 import time
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,18 +14,22 @@ from numpy.typing import NDArray
 from adesn.core import Model, Stream, advance
 from adesn.core.engine.replies import reply_type
 from adesn.core.numeric.jit import entry
-from adesn.core.state.fields import blank_record
 from adesn.service.metrics.labels import Labels
+from adesn.service.watches.rows.aggregation import GROUP_FIELDS, Groups
+from adesn.service.watches.rows.records import FIELDS, SAMPLE, Records, blank_series
 from adesn.service.watches.spec import WatchSpec
-from adesn.service.watches.state import alignment, history
-from adesn.service.watches.state.alignment import Records
+from adesn.service.watches.state import history
+from adesn.service.watches.state.lineage import Lineage
+from adesn.service.watches.state.presence import PRESENCE_FIELDS, digest, identify
 
 CHUNK = 128
 
 NEXT = ["next_yhat", "next_lower", "next_upper"]
 SERIES = np.dtype(
     [
-        *alignment.FIELDS,
+        *FIELDS,
+        *GROUP_FIELDS,
+        *PRESENCE_FIELDS,
         # The latest row, and the forecast that stands for the next.
         ("rows", "i8"),
         ("row_index", "i8"),
@@ -38,7 +41,10 @@ SERIES = np.dtype(
         ("serial", "i8"),
         ("id", "u8"),
         ("version", "i4"),  # Counts the models that have served.
+        ("outdated", "?"),  # The model's options have changed since it was trained.
         ("backfilled", "?"),
+        ("backfill_at", "f8"),  # After a failure: when to ask again, and how long that was.
+        ("backfill_pause", "f8"),
         ("skill", "f8"),  # The model's error over the last-value forecast's, in validation.
         ("drifting", "?"),
         ("retry_at", "f8"),
@@ -51,20 +57,19 @@ SERIES = np.dtype(
     ]
 )
 _UNKNOWN = (*history.ANSWER, *NEXT, "challenger_mae", "incumbent_mae")
-BLANK_SERIES = blank_record(SERIES, _UNKNOWN)
+BLANK_SERIES = blank_series(SERIES, _UNKNOWN)
 # A row of a `Steps` table with one target.
 _REPLY = reply_type(1)
-
-
-@dataclass
-class Entry:
-    """One entry of the log: series that are new, then samples in order of slot and time."""
-
-    received_at: float
-    samples: Records
-    new_keys: list[bytes]
-    new_slots: NDArray[np.int64]
-    new_kinds: NDArray[np.int64]
+_KEPT_BY_RESTART = (
+    "id",
+    "service",
+    "instance",
+    "passing",
+    "seen_at",
+    "weighed",
+    "fell_at",
+    "moved",
+)
 
 
 @dataclass(slots=True)
@@ -105,9 +110,16 @@ class Fleet:
         self.key = key
         self.spec = spec
         self.revision = revision
+        self.clear()
+
+    def clear(self) -> None:
+        """Forget everything, for it to be loaded again."""
         self.seq = 0
+        self.lineage = Lineage()
         self.slots: dict[bytes, int] = {}
         self.chunks: list[Chunk] = []
+        self.waiting: Records = np.empty(0, SAMPLE)  # For samples that they skipped.
+        self.groups = Groups()
         # By slot.
         self.series: Records = np.zeros(0, SERIES)
         self.keys: NDArray[Any] = np.empty(0, object)
@@ -126,10 +138,6 @@ class Fleet:
         labels: Labels = orjson.loads(self.keys[slot])
         return labels
 
-    def silent(self, now: float) -> NDArray[np.bool_]:
-        silent: NDArray[np.bool_] = self.series["seen_at"] < now - self.spec.silent_after
-        return silent
-
     def make_room(self, chunk: int) -> None:
         if chunk < len(self.chunks):
             return
@@ -142,47 +150,50 @@ class Fleet:
     def add(self, slot: int, key: bytes, kind: int, seq: int, now: float) -> None:
         self.series[slot] = BLANK_SERIES
         one = self.series[slot]
-        one["serial"], one["kind"], one["seen_at"] = seq * CHUNK + slot % CHUNK, kind, now
-        one["id"] = int.from_bytes(hashlib.blake2b(key, digest_size=8).digest())
-        self.keys[slot], self.streams[slot], self.slots[key] = key, None, slot
+        one["serial"], one["kind"], one["seen_at"] = _serial(seq, slot), kind, now
+        one["id"] = digest(key)
+        self.name(slot, key)
 
-    def drop(self, slot: int) -> None:
-        if self.slots.get(self.keys[slot]) == slot:
-            del self.slots[self.keys[slot]]
-        self.chunks[slot // CHUNK].failures.pop(int(self.series["serial"][slot]), None)
-        self.series[slot] = np.zeros((), SERIES)
-        self.keys[slot] = self.streams[slot] = None
+    def name(self, slot: int, key: bytes) -> None:
+        """In a replay, a chunk that is behind may yet hold an earlier series of the same name."""
+        self.keys[slot], serials = key, self.series["serial"]
+        if serials[self.slots.get(key, slot)] <= serials[slot]:
+            self.slots[key] = slot
+        if not self.series["service"][slot]:
+            one = self.series[slot]
+            one["service"], one["instance"], one["passing"] = identify(self.labels(slot))
 
-    def serve(self, slot: int, stream: Stream | None) -> None:
-        """Give a series its stream, or take it away."""
-        self.streams[slot] = stream
+    def restart(self, slot: int, kind: int, seq: int) -> None:
+        """A series is of another kind than was thought, so its rows and model mean nothing."""
+        key, before = self.keys[slot], self.series[slot].copy()
+        self.drop([slot])
+        self.series[slot] = BLANK_SERIES
         one = self.series[slot]
-        if stream is None:
-            one["version"] = one["tried_rows"] = one["alert"] = one["reason"] = 0
-            for name in _UNKNOWN[1:]:
-                one[name] = np.nan
-        else:
-            [[reply]] = stream.latest().table.view(_REPLY)
-            for name, part in zip(NEXT, ("value", "lower", "upper"), strict=True):
-                one[name] = reply["prediction"][part][0]
+        one["serial"], one["kind"] = _serial(seq, slot), kind
+        for name in _KEPT_BY_RESTART:
+            one[name] = before[name]
+        self.name(slot, key)
 
-    def apply(self, seq: int, entry: Entry) -> NDArray[np.int64]:
-        """Apply an entry to the chunks whose snapshots lack it. Return a count by `Discard`."""
-        self.make_room(int(entry.samples["slot"][-1]) // CHUNK)
-        new = zip(entry.new_slots.tolist(), entry.new_keys, entry.new_kinds.tolist(), strict=True)
-        for slot, key, kind in new:
-            if self.chunks[slot // CHUNK].saved_seq < seq:
-                self.add(slot, key, kind, seq, entry.received_at)
-        samples = self._note_unsaved(seq, entry.samples)
-        step = self.spec.step_seconds
-        rows, discarded = alignment.align(self.series, samples, step, entry.received_at)
-        if len(rows):
-            self._step(rows)
-        self.seq = seq
-        return discarded
+    def drop(self, slots: list[int]) -> None:
+        for slot in slots:
+            if self.slots.get(self.keys[slot]) == slot:
+                del self.slots[self.keys[slot]]
+            self.chunks[slot // CHUNK].failures.pop(int(self.series["serial"][slot]), None)
+        self.series[slots] = np.zeros((), SERIES)
+        self.keys[slots] = self.streams[slots] = None
+        if len(self.waiting):
+            self.waiting = self.waiting[~np.isin(self.waiting["slot"], slots)]
+        if self.spec.aggregate:
+            self.groups.drop(slots)
 
-    def _note_unsaved(self, seq: int, samples: Records) -> Records:
-        """Count the samples against their chunks, and leave out those already in a snapshot."""
+    def serve(self, slot: int, stream: Stream) -> None:
+        self.streams[slot] = stream
+        [[reply]] = stream.latest().table.view(_REPLY)
+        for name, part in zip(NEXT, ("value", "lower", "upper"), strict=True):
+            self.series[slot][name] = reply["prediction"][part][0]
+
+    def note_unsaved(self, seq: int, samples: Records) -> Records:
+        """Count samples against their chunks, and leave out those already in a snapshot."""
         saved = []
         for number, start, end in _runs(samples["slot"]):
             chunk = self.chunks[number]
@@ -194,20 +205,32 @@ class Fleet:
             chunk.unsaved_samples += end - start
         return samples.compress(~np.isin(samples["slot"] // CHUNK, saved)) if saved else samples
 
-    def _step(self, rows: Records) -> None:
+    def add_past(self, slot: int, rows: Records) -> None:
+        """Rows from before a series' first, which no model answers."""
+        past, one = history.unanswered(len(rows)), self.series[slot]
+        past["serial"], past["index"], past["y"] = one["serial"], rows["index"], rows["y"]
+        self.chunks[slot // CHUNK].unsaved_rows += past.tobytes()
+        one["rows"] += len(rows)
+
+    def step(self, rows: Records) -> None:
+        """Answer rows, which are in order of slot, and note them in the history."""
         slots = rows["slot"]
         live = self.series["version"][slots] > 0
         replies = np.empty(0, _REPLY)
         if live.any():
             streams = self.streams[slots[live]].tolist()
             times = rows["index"][live] * self.spec.step_seconds
-            table = advance(streams, rows["y"][live].reshape(-1, 1), times).table
+            table = advance(streams, rows["y"][live].reshape(-1, 1), times, trusted=True).table
             replies = table.view(_REPLY).ravel()
         past = np.empty(len(rows), history.PAST)
         _note_rows(self.series, rows, replies, past)
         packed, width = past.view(np.uint8).data, past.itemsize
         for number, start, end in _runs(slots):
             self.chunks[number].unsaved_rows += packed[start * width : end * width]
+
+
+def _serial(seq: int, slot: int) -> int:
+    return seq * CHUNK + slot % CHUNK
 
 
 def _runs(slots: NDArray[Any]) -> list[tuple[int, int, int]]:

@@ -2,14 +2,16 @@
 
 import time
 from collections.abc import Iterable
+from typing import Any
 
 import cramjam
 import numpy as np
 
+from adesn.core.numeric.errors import FormatError
 from adesn.core.state.fields import blank_record, flatten, load_records
 from adesn.service.storage.database import Sql
 from adesn.service.storage.formats import WATCH_HISTORY
-from adesn.service.watches.state.alignment import Records
+from adesn.service.watches.rows.records import Records
 
 # The forecast and its band are those that were made for the row. `serial` names the series.
 ANSWER = ("y", "yhat", "lower", "upper", "score")
@@ -25,24 +27,26 @@ PAST = np.dtype(
 BLANK_PAST = blank_record(PAST, ANSWER)
 # A smaller block takes in the next, so that a slow watch's history is not thousands of crumbs.
 SMALL_BLOCK_ROWS = 4_096
+# A damaged block is a gap in the history, and nothing worse. Its reader is told why in this.
+Lost = list[str]
 
 
 def unanswered(count: int) -> Records:
     return np.repeat(BLANK_PAST, count)
 
 
-def append(sql: Sql, watch: int, chunk: int, seq: int, rows: Records) -> None:
+def append(sql: Sql, watch: int, chunk: int, seq: int, rows: Records, lost: Lost) -> None:
     newest = sql.rows(
         "SELECT seq, size FROM watch_history WHERE watch = ? AND chunk = ?"
         " ORDER BY seq DESC LIMIT 1",
         (watch, chunk),
     )
     if newest and newest[0][1] < SMALL_BLOCK_ROWS:
-        [(data,)] = sql.rows(
-            "DELETE FROM watch_history WHERE watch = ? AND chunk = ? AND seq = ? RETURNING data",
-            (watch, chunk, newest[0][0]),
-        )
-        rows = np.concatenate([_decode(data), rows])
+        own, block = "watch_history WHERE watch = ? AND chunk = ? AND seq = ?", newest[0][0]
+        [(data,)] = sql.rows(f"SELECT data FROM {own}", (watch, chunk, block))
+        if len(earlier := _decode(data, lost)):
+            sql.run(f"DELETE FROM {own}", (watch, chunk, block))
+            rows = np.concatenate([earlier, rows])
     sql.run(
         "INSERT INTO watch_history (watch, chunk, seq, last_index, size, stored_at, data)"
         " VALUES (?, ?, ?, ?, ?, ?, ?)",
@@ -50,7 +54,7 @@ def append(sql: Sql, watch: int, chunk: int, seq: int, rows: Records) -> None:
     )
 
 
-def trim(sql: Sql, watch: int, chunk: int, latest: Records, steps: int, step: float) -> None:
+def trim(sql: Sql, watch: int, chunk: int, indexes: Records, steps: int, step: float) -> None:
     """Keep `steps` of history, given each series' latest index.
 
     A series that lags behind the others keeps its blocks, but only for the history's length.
@@ -61,33 +65,40 @@ def trim(sql: Sql, watch: int, chunk: int, latest: Records, steps: int, step: fl
         (
             watch,
             chunk,
-            int(latest.max()) - steps if len(latest) else 2**62,
-            int(latest.min()) - steps if len(latest) else 2**62,
+            int(indexes.max()) - steps if len(indexes) else 2**62,
+            int(indexes.min()) - steps if len(indexes) else 2**62,
             time.time() - steps * step,
         ),
     )
 
 
 def read(
-    sql: Sql, watch: int, chunk: int, since: dict[int, int], unsaved: bytes = b""
+    sql: Sql, watch: int, chunk: int, wanted: dict[int, range], lost: Lost, unsaved: bytes = b""
 ) -> dict[int, Records]:
-    """For each serial in `since`, its rows from that index on, oldest first."""
+    """For each serial, its rows with these indexes, oldest first."""
     blocks = sql.rows(
-        "SELECT data FROM watch_history WHERE watch = ? AND chunk = ? AND last_index >= ?",
-        (watch, chunk, min(since.values(), default=2**62)),
+        "SELECT data FROM watch_history WHERE watch = ? AND chunk = ? AND last_index >= ?"
+        " ORDER BY seq",
+        (watch, chunk, min((each.start for each in wanted.values()), default=2**62)),
     )
-    serials = list(since)
-    parts = [_among(_decode(data), serials) for (data,) in blocks]
+    serials = list(wanted)
+    parts = [_among(_decode(data, lost), serials) for (data,) in blocks]
     rows = np.concatenate([*parts, _among(np.frombuffer(unsaved, PAST), serials)])
     order = np.argsort(rows["serial"], kind="stable")
     ends = np.searchsorted(rows["serial"][order], np.add.outer([0, 1], serials))
     found = {}
     for serial, start, end in zip(serials, *ends, strict=True):
-        own = rows.take(order[start:end])
-        # The unsaved rows may have been saved since they were copied.
-        indexes, first = np.unique(own["index"], return_index=True)
-        found[serial] = own.take(first[indexes >= since[serial]])
+        # Where a clock was set back, the row that was written last stands.
+        own = rows.take(order[start:end][::-1])
+        indexes, last = np.unique(own["index"], return_index=True)
+        within = (indexes >= wanted[serial].start) & (indexes < wanted[serial].stop)
+        found[serial] = own.take(last[within])
     return found
+
+
+def latest(one: Any, steps: int) -> range:
+    """The indexes of a series' latest steps."""
+    return range(int(one["index"]) - steps + 1, int(one["index"]) + 1)
 
 
 def _among(rows: Records, serials: Iterable[int]) -> Records:
@@ -101,9 +112,10 @@ def _encode(rows: Records) -> bytes:
     return bytes(cramjam.zstd.compress(WATCH_HISTORY.dump(columns), level=1))
 
 
-def _decode(data: bytes) -> Records:
+def _decode(data: bytes, lost: Lost) -> Records:
     try:
         columns = WATCH_HISTORY.load(bytes(cramjam.zstd.decompress(data)))
-    except cramjam.DecompressionError:
-        return unanswered(0)  # A damaged block is a gap in the history, and nothing worse.
-    return load_records(columns, "rows", BLANK_PAST)
+        return load_records(columns, "rows", BLANK_PAST)
+    except (cramjam.DecompressionError, FormatError) as error:
+        lost.append(str(error))
+        return unanswered(0)

@@ -10,20 +10,22 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import structlog
 
 from adesn.core import Model, Stream
 from adesn.core.state.codec import share_headers, shared_blobs
 from adesn.core.state.fields import blank_record, load_records
 from adesn.service.base.errors import Unavailable
 from adesn.service.storage.database import Sql
-from adesn.service.storage.formats import WATCH_LOG, WATCH_SNAPSHOT
+from adesn.service.storage.formats import WATCH_SNAPSHOT
+from adesn.service.watches.rows.aggregation import BLANK_MEMBER, PART
+from adesn.service.watches.rows.records import BLANK_SAMPLE, Records
 from adesn.service.watches.state import history
-from adesn.service.watches.state.alignment import SAMPLE, Records
+from adesn.service.watches.state.entries import Entry, apply
 from adesn.service.watches.state.fleet import (
     BLANK_SERIES,
     CHUNK,
     Chunk,
-    Entry,
     Fleet,
     for_stepping,
     span,
@@ -31,6 +33,10 @@ from adesn.service.watches.state.fleet import (
 from adesn.service.watches.state.packing import pack_models, unpack_models
 
 ENTRIES_A_READ = 100
+# What has arrived and is not yet a row.
+_OPEN = {"waiting": BLANK_SAMPLE, "members": BLANK_MEMBER, "parts": blank_record(PART)}
+
+log = structlog.get_logger(__name__)
 
 
 @dataclass
@@ -43,10 +49,14 @@ class Snapshot:
     revision: int
     model_digest: int
     failures: dict[int, str]
+    waiting: Records
+    members: Records
+    parts: Records
 
     def dump(self) -> bytes:
         document = vars(self) | {"failures": list(self.failures.items())}
-        del document["streams"]
+        for name in ("streams", *(name for name in _OPEN if not len(document[name]))):
+            del document[name]
         return WATCH_SNAPSHOT.dump(document | share_headers("streams", self.streams))
 
     @classmethod
@@ -59,19 +69,18 @@ class Snapshot:
             revision=found["revision"],
             model_digest=found["model_digest"],
             failures=dict(found["failures"]),
+            **{
+                name: load_records(found, name, blank) if name in found else np.repeat(blank, 0)
+                for name, blank in _OPEN.items()
+            },
         )
 
 
-def lock(sql: Sql, fleet: Fleet) -> bool:
-    """Become the watch's one writer, and catch up. False if the watch is gone."""
-    found = sql.rows(f"SELECT seq FROM watches WHERE key = ?{sql.for_update}", (fleet.key,))
-    if found:
-        catch_up(sql, fleet, found[0][0])
-    return bool(found)
-
-
-def catch_up(sql: Sql, fleet: Fleet, head: int) -> None:
-    if head <= fleet.seq:
+def catch_up(sql: Sql, fleet: Fleet, head: int, writers: str) -> None:
+    if head < fleet.seq or not fleet.lineage.leads_to(writers):
+        log.warning("the database has lost commits; loading a watch again", watch=fleet.spec.name)
+        fleet.clear()
+    if head == fleet.seq:
         return
     newer = "SELECT chunk FROM watch_snapshots WHERE watch = ? AND seq > ? ORDER BY chunk"
     for (chunk,) in sql.rows(newer, (fleet.key, fleet.seq)):
@@ -79,22 +88,25 @@ def catch_up(sql: Sql, fleet: Fleet, head: int) -> None:
     following = "SELECT seq, data FROM watch_log WHERE watch = ? AND seq > ? ORDER BY seq LIMIT ?"
     while entries := sql.rows(following, (fleet.key, fleet.seq, ENTRIES_A_READ)):
         for seq, data in entries:
-            fleet.apply(seq, _read_entry(data))
-    fleet.seq = head
+            apply(fleet, seq, Entry.load(data))
+    fleet.seq, fleet.lineage.writers = head, writers
 
 
 def append(sql: Sql, fleet: Fleet, entry: Entry) -> int:
     """Log an entry, and return its number. It is for the caller to apply, once committed."""
     seq = fleet.seq + 1
-    data = WATCH_LOG.dump(vars(entry))
+    data = entry.dump()
     sql.run("INSERT INTO watch_log (watch, seq, data) VALUES (?, ?, ?)", (fleet.key, seq, data))
     _move_head(sql, fleet, seq)
     return seq
 
 
-def save(sql: Sql, fleet: Fleet, number: int, new_models: Mapping[int, Model]) -> int:
+def save(
+    sql: Sql, fleet: Fleet, number: int, new_models: Mapping[int, Model], lost: history.Lost
+) -> int:
     """Snapshot a chunk, move its new rows to the history, and trim what that makes needless."""
     seq, chunk, slots = fleet.seq + 1, fleet.chunks[number], span(number)
+    members, parts = fleet.groups.within(slots)
     snapshot = Snapshot(
         series=fleet.series[slots],
         keys=[key or b"" for key in fleet.keys[slots].tolist()],
@@ -102,6 +114,9 @@ def save(sql: Sql, fleet: Fleet, number: int, new_models: Mapping[int, Model]) -
         revision=chunk.revision,
         model_digest=chunk.model_digest,
         failures=chunk.failures,
+        waiting=fleet.waiting[fleet.waiting["slot"] // CHUNK == number],
+        members=members,
+        parts=parts,
     )
     _put(sql, "watch_snapshots", fleet, number, seq, snapshot.dump())
     if new_models:
@@ -109,7 +124,7 @@ def save(sql: Sql, fleet: Fleet, number: int, new_models: Mapping[int, Model]) -
 
     if chunk.unsaved_rows:
         rows = np.frombuffer(bytes(chunk.unsaved_rows), history.PAST)
-        history.append(sql, fleet.key, number, seq, rows)
+        history.append(sql, fleet.key, number, seq, rows, lost)
     latest = fleet.series["index"][fleet.used(number)]
     history.trim(sql, fleet.key, number, latest, fleet.spec.history, fleet.spec.step_seconds)
 
@@ -126,12 +141,13 @@ def load(sql: Sql, fleet: Fleet, number: int) -> None:
     models = _models(sql, fleet, number)
     states = zip(models, snapshot.streams, strict=True)
     streams = [model.restore(state) if model and state else None for model, state in states]
-    for slot in fleet.used(number).tolist():
-        fleet.drop(slot)
+    fleet.drop(fleet.used(number).tolist())
+    fleet.waiting = np.concatenate([fleet.waiting, snapshot.waiting])
+    fleet.groups.add(snapshot.members, snapshot.parts)
     fleet.series[span(number)] = snapshot.series
     for slot, key in enumerate(snapshot.keys, number * CHUNK):
         if key:
-            fleet.keys[slot], fleet.slots[key] = key, slot
+            fleet.name(slot, key)
             fleet.streams[slot] = streams[slot % CHUNK]
     fleet.chunks[number] = Chunk(
         seq, snapshot.revision, snapshot.model_digest, failures=snapshot.failures
@@ -151,13 +167,6 @@ def forecaster(sql: Sql, fleet: Fleet, slot: int) -> Stream:
         if model := unpack_models(data, slim=True)[slot % CHUNK]:
             return model.restore(fleet.streams[slot].dump())
     raise Unavailable("The series' model is being replaced. Try again shortly.")
-
-
-def _read_entry(data: bytes) -> Entry:
-    found = WATCH_LOG.load(data)
-    samples = load_records(found, "samples", blank_record(SAMPLE))
-    new = {name: found[name] for name in ("new_keys", "new_slots", "new_kinds")}
-    return Entry(found["received_at"], samples, **new)
 
 
 def _models(sql: Sql, fleet: Fleet, number: int) -> list[Model | None]:
@@ -187,4 +196,5 @@ def _put(sql: Sql, table: str, fleet: Fleet, chunk: int, seq: int, data: bytes) 
 
 
 def _move_head(sql: Sql, fleet: Fleet, seq: int) -> None:
-    sql.run("UPDATE watches SET seq = ? WHERE key = ?", (seq, fleet.key))
+    writers = fleet.lineage.sign(seq)
+    sql.run("UPDATE watches SET seq = ?, writers = ? WHERE key = ?", (seq, writers, fleet.key))

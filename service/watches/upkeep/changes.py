@@ -5,64 +5,54 @@ import time
 import numpy as np
 
 from adesn.core import Model, Stream
-from adesn.service.metrics.samples import Kind
 from adesn.service.metrics.selectors import Selector
 from adesn.service.storage.database import Sql
 from adesn.service.watches.spec import TARGET
 from adesn.service.watches.state import history
-from adesn.service.watches.state.alignment import Records
-from adesn.service.watches.state.fleet import Fleet, for_stepping
+from adesn.service.watches.state.fleet import CHUNK, Fleet, for_stepping
 from adesn.service.watches.upkeep.result import TrainingResult
 
-RETRY_SECONDS = 30
+# A backfill that fails is tried again, at twice the pause each time.
+FIRST_PAUSE, LONGEST_PAUSE = 10, 3600
 # Error has drifted once, beside the last-value forecast's, it is this much worse than in training.
 DRIFT_FACTOR, DRIFT_ALLOWANCE = 1.25, 0.1
-# A restarted program resets its counters now and then. Only a gauge falls this often.
-MOST_RESETS, MOST_RESET_SHARE = 5, 0.05
+MEMBER_SECONDS = 3600  # With 20 of its intervals: silence after which a member is forgotten.
 
 
 def fit_to_spec(fleet: Fleet, number: int) -> None:
-    """Bring a chunk into line with a spec that was edited."""
+    """Bring a chunk into line with an edited spec. The edit may be a slip, so nothing is lost."""
     chunk, spec = fleet.chunks[number], fleet.spec
     if chunk.revision == fleet.revision:
         return
-    selector = Selector(spec.selector) if spec.selector else None
+    selector = Selector(spec.selector) if spec.selector and not spec.aggregate else None
     options, outdated = spec.stream_options(), chunk.model_digest != spec.model_digest()
     for slot in fleet.used(number).tolist():
-        stream = fleet.streams[slot]
-        if selector and not selector.matches(fleet.labels(slot)):
-            fleet.drop(slot)
-        elif outdated:
-            fleet.serve(slot, None)
-        elif stream is not None and stream.options != options:
+        one, stream = fleet.series[slot], fleet.streams[slot]
+        one["unmatched"] = selector is not None and not selector.matches(fleet.labels(slot))
+        if outdated:
+            one["outdated"], one["tried_rows"] = stream is not None, 0
+        if stream is not None and stream.options != options:
             stream.set_options(options)
             fleet.serve(slot, stream)
     chunk.revision, chunk.model_digest = fleet.revision, spec.model_digest()
 
 
-def mistaken_for_counters(series: Records) -> Records:
-    falls = series["resets"] > np.maximum(MOST_RESETS, MOST_RESET_SHARE * series["samples"])
-    mistaken: Records = falls & (series["kind"] == Kind.LIKELY_COUNTER)
-    return mistaken
-
-
-def review(fleet: Fleet, number: int, drop_before: float) -> None:
-    """Drop series that have gone, restart gauges taken for counters, and look for drift."""
+def review(fleet: Fleet, number: int, gone: list[int]) -> None:
+    """Drop series and members that have gone, and look for drift."""
+    fleet.drop(gone)
+    if len(members := fleet.groups.members):
+        quiet = time.time() - members["seen_at"] > MEMBER_SECONDS + 20 * members["interval"]
+        fleet.groups.drop([], quiet & (members["slot"] // CHUNK == number))
     slots = fleet.used(number)
-    series = fleet.series[slots]
-    for slot in slots[mistaken_for_counters(series)].tolist():
-        key, seen_at = fleet.keys[slot], float(fleet.series["seen_at"][slot])
-        fleet.drop(slot)
-        fleet.add(slot, key, Kind.GAUGE, fleet.seq + 1, seen_at)
-    for slot in slots[series["seen_at"] < drop_before].tolist():
-        fleet.drop(slot)
     for slot, stream in zip(slots.tolist(), fleet.streams[slots].tolist(), strict=True):
         if stream is not None:
             expected = DRIFT_FACTOR * fleet.series["skill"][slot] + DRIFT_ALLOWANCE
             fleet.series["drifting"][slot] = _recent_skill(stream) > expected
 
 
-def install(sql: Sql, fleet: Fleet, number: int, result: TrainingResult) -> dict[int, Model]:
+def install(
+    sql: Sql, fleet: Fleet, number: int, result: TrainingResult, lost: history.Lost
+) -> dict[int, Model]:
     """Take in what a training job found, if its series are still there. Return the new models."""
     chunk, outcomes, now = fleet.chunks[number], result.outcomes, time.time()
     current = fleet.series["serial"][outcomes["slot"]] == outcomes["serial"]
@@ -75,10 +65,13 @@ def install(sql: Sql, fleet: Fleet, number: int, result: TrainingResult) -> dict
         slot, serial = int(outcome["slot"]), int(outcome["serial"])
         one = fleet.series[slot]
         one["rows"] += np.count_nonzero(backfill["serial"] == serial)
-        one["backfilled"] |= outcome["backfilled"] | outcome["tried"]
-        one["retry_at"] = 0 if one["backfilled"] else now + RETRY_SECONDS
+        one["backfilled"] |= outcome["backfilled"]
+        if not one["backfilled"]:
+            one["backfill_pause"] = np.clip(2 * one["backfill_pause"], FIRST_PAUSE, LONGEST_PAUSE)
+            one["backfill_at"] = now + one["backfill_pause"]
         if outcome["tried"] and applies:
             one["tried_at"], one["tried_rows"], one["drifting"] = now, one["rows"], False
+            one["outdated"] &= result.models[place] is None
             for name in ("challenger_mae", "incumbent_mae"):
                 one[name] = outcome[name]
             chunk.failures.pop(serial, None)
@@ -89,17 +82,23 @@ def install(sql: Sql, fleet: Fleet, number: int, result: TrainingResult) -> dict
             elif (incumbent := fleet.streams[slot]) is not None:
                 # No model does better here, so the same drift is no reason to try again.
                 one["skill"] = max(one["skill"], _recent_skill(incumbent))
-    _start(sql, fleet, number, winners, now)
+    _start(sql, fleet, number, winners, now, lost)
     return winners
 
 
-def _start(sql: Sql, fleet: Fleet, number: int, models: dict[int, Model], now: float) -> None:
+def _start(
+    sql: Sql, fleet: Fleet, number: int, models: dict[int, Model], now: float, lost: history.Lost
+) -> None:
     """Run each model over the rows since its training, and let it serve."""
     step, options = fleet.spec.step_seconds, fleet.spec.stream_options()
     streams = {slot: model.stream(options=options) for slot, model in models.items()}
     serials = {slot: int(fleet.series["serial"][slot]) for slot in models}
-    since = {serials[slot]: round(each.last_time / step) + 1 for slot, each in streams.items()}
-    later = history.read(sql, fleet.key, number, since, bytes(fleet.chunks[number].unsaved_rows))
+    since = {
+        serials[slot]: range(round(each.last_time / step) + 1, int(fleet.series["index"][slot]) + 1)
+        for slot, each in streams.items()
+    }
+    unsaved = bytes(fleet.chunks[number].unsaved_rows)
+    later = history.read(sql, fleet.key, number, since, lost, unsaved)
     for slot, stream in streams.items():
         rows, model, old = later[serials[slot]], models[slot], fleet.streams[slot]
         values, times = rows["y"].reshape(-1, 1).copy(), rows["index"] * step

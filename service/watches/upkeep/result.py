@@ -8,7 +8,7 @@ import numpy as np
 from adesn.core import Model
 from adesn.core.state.fields import blank_record, load_records
 from adesn.service.storage.formats import WATCH_TRAINING
-from adesn.service.watches.state.alignment import Records
+from adesn.service.watches.rows.records import Records
 from adesn.service.watches.state.history import BLANK_PAST
 from adesn.service.watches.state.packing import pack_models, unpack_models
 

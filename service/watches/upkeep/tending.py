@@ -9,26 +9,35 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
+import structlog
 from numpy.typing import NDArray
 
 from adesn.core import Model
+from adesn.core.numeric.errors import FormatError
+from adesn.service.base.errors import Unavailable
 from adesn.service.base.settings import Settings
 from adesn.service.jobs.schemas import UNFINISHED
 from adesn.service.jobs.store import Jobs, QueueFull, withdraw
 from adesn.service.jobs.tables import jobs
 from adesn.service.storage.database import Database, Sql
-from adesn.service.watches.spec import WatchSpec
-from adesn.service.watches.state import journal
-from adesn.service.watches.state.alignment import Records
+from adesn.service.watches.intake.ingestion import Ingestion, overdue
+from adesn.service.watches.rows.records import Records
+from adesn.service.watches.spec import ENDED_SECONDS
+from adesn.service.watches.state import history, journal
 from adesn.service.watches.state.fleet import CHUNK, Fleet, span
 from adesn.service.watches.state.fleets import Fleets
-from adesn.service.watches.store import report
+from adesn.service.watches.state.presence import expired
+from adesn.service.watches.store import report, report_lost
 from adesn.service.watches.tables import trainings
 from adesn.service.watches.upkeep import changes
 from adesn.service.watches.upkeep.result import JOB_KIND, TrainingResult
+from adesn.service.watches.upkeep.wants import wants_training
+
+log = structlog.get_logger(__name__)
 
 # These bound the log, the rows that wait in memory, and the time that a restart takes.
 UNSAVED_SAMPLES_A_SERIES = 24
@@ -38,35 +47,36 @@ JOBS_A_WORKER = 2
 FAILED_JOB_PAUSE_SECONDS = 300
 # After an outage of ADESN's own, senders get this long to show that their series still exist.
 GRACE_SECONDS = 600
+FAILED_CHORE_PAUSE_SECONDS = 30
 SLICE_SECONDS = 0.05
 # Planning looks at every series, so a large fleet gets it less often.
 PLANNING_SHARE = 0.02
 
 
-def wants_training(series: Records, spec: WatchSpec, backfills: bool, now: float) -> Records:
-    """Which series want a backfill, a first model or a challenger."""
-    fresh = series["rows"] - series["tried_rows"]
-    wanted = (fresh >= spec.min_history) & (series["version"] == 0)
-    if backfills:
-        wanted |= ~series["backfilled"] & (series["samples"] > 0)
-    if spec.retrain_seconds is not None:
-        # A young model has seen little, so it is challenged whenever its history has doubled.
-        doubled = (fresh >= series["tried_rows"]) & (series["tried_rows"] < spec.history)
-        scheduled = series["tried_at"] < now - spec.retrain_seconds
-        wanted |= (fresh >= spec.min_history) & (doubled | scheduled | series["drifting"])
-    due: Records = wanted & (series["retry_at"] <= now)
-    return due
+class _Chore(NamedTuple):
+    watch: int
+    chunk: int
+    do: Callable[[Fleet, int], None]
 
 
 class Tending:
-    def __init__(self, database: Database, fleets: Fleets, queue: Jobs, settings: Settings) -> None:
+    def __init__(
+        self,
+        database: Database,
+        fleets: Fleets,
+        ingestion: Ingestion,
+        queue: Jobs,
+        settings: Settings,
+    ) -> None:
         self._database = database
         self._fleets = fleets
-        self._backfills = settings.prometheus_url is not None
+        self._ingestion = ingestion
+        self.backfills = settings.prometheus_url is not None
         self._jobs = queue
-        self._chores: deque[Callable[[], None]] = deque()
-        self._up_since = time.time()
+        self._chores: deque[_Chore] = deque()
         self._plan_at = 0.0
+        # By watch and chunk: why its last chore failed, and when to try again.
+        self._failed: dict[tuple[int, int], tuple[str, float]] = {}
 
     def work(self) -> bool:
         """Do a slice of the upkeep. Return whether more is waiting."""
@@ -79,33 +89,63 @@ class Tending:
                 self._plan_at = began + (time.thread_time() - spent) / PLANNING_SHARE
             deadline = time.monotonic() + SLICE_SECONDS
             while self._chores and time.monotonic() < deadline:
-                self._chores.popleft()()
+                self._do(self._chores.popleft())
         except Exception:
             self._chores.clear()
-            self._up_since = time.time()
+            self._ingestion.listening_since = time.time()
             raise
         return bool(self._chores)
 
+    def problem(self, key: int) -> str | None:
+        return next((why for (watch, _), (why, _) in self._failed.items() if watch == key), None)
+
+    def delete_series(self, fleet: Fleet, slot: int) -> None:
+        serial = fleet.series["serial"][slot]
+        with self._locked(fleet, slot // CHUNK) as locked:
+            if not locked:
+                raise Unavailable("Another server holds the watch. Try again shortly.")
+            locked.snapshot([slot] if fleet.series["serial"][slot] == serial else [])
+
+    def _do(self, chore: _Chore) -> None:
+        """A chore that fails holds up only its own chunk."""
+        place, fleet = (chore.watch, chore.chunk), self._fleets.by_key.get(chore.watch)
+        if fleet is None or self._failed.get(place, ("", 0))[1] > time.monotonic():
+            return
+        try:
+            chore.do(fleet, chore.chunk)
+            self._failed.pop(place, None)
+        except Unavailable:
+            raise
+        except Exception as error:
+            log.exception("a watch's upkeep failed", watch=fleet.spec.name, chunk=chore.chunk)
+            why = error if isinstance(error, FormatError) else "The server's log says why."
+            problem = f"Some series cannot be saved or trained. {why}"
+            self._failed[place] = problem, time.monotonic() + FAILED_CHORE_PAUSE_SECONDS
+
     def _plan(self) -> None:
-        fleets, now = self._fleets.sound(), time.time()
+        fleets, now, chores = self._fleets.sound(), time.time(), self._chores
+        for fleet in fleets:
+            if fleet.key in self._fleets.blocked or len(overdue(fleet, now)):
+                chores.append(_Chore(fleet.key, -1, lambda own, _: self._ingestion.tick(own)))
         with self._database.read() as connection:
             orders = connection.execute(_orders()).all()
         room = JOBS_A_WORKER * max(len(self._jobs.live_workers()), 1)
         room -= sum(order.state in UNFINISHED for order in orders)
         busy = {(order.watch, order.chunk) for order in orders}
-        wanted = sorted(each for fleet in fleets for each in self._wanted(fleet, now))
+        busy |= {place for place, (_, at) in self._failed.items() if at > time.monotonic()}
+        free = (fleet for fleet in fleets if fleet.key not in self._fleets.blocked)
+        wanted = sorted(each for fleet in free for each in self._wanted(fleet, now))
         chosen = [(key, chunk) for *_, key, chunk in wanted if (key, chunk) not in busy]
-        self._chores += [partial(self._order, *each) for each in chosen[: max(room, 0)]]
-        for order in orders:
-            if order.state not in UNFINISHED:
-                self._chores.append(partial(self._collect, order.watch, order.chunk))
+        chores += [_Chore(*each, self._order) for each in chosen[: max(room, 0)]]
+        ended = (order for order in orders if order.state not in UNFINISHED)
+        chores += [_Chore(order.watch, order.chunk, self._collect) for order in ended]
         for fleet in fleets:
-            for number in self._untidy(fleet):
-                self._chores.append(partial(self._save, fleet.key, number, fleet.seq))
+            save = partial(self._save, planned_at=fleet.seq)
+            chores += [_Chore(fleet.key, number, save) for number in self._untidy(fleet)]
 
     def _wanted(self, fleet: Fleet, now: float) -> Iterator[tuple[bool, int, int, int]]:
         """Chunks that want training, to be sorted: first models first, then small watches."""
-        due = wants_training(fleet.series, fleet.spec, self._backfills, now)
+        due = wants_training(fleet.series, fleet.spec, self.backfills, now)
         if due.any():
             first = _by_chunk(due & (fleet.series["version"] == 0))
             for chunk in np.flatnonzero(_by_chunk(due)).tolist():
@@ -115,12 +155,13 @@ class Tending:
         """Chunks that are due a snapshot."""
         series, old = fleet.series, time.monotonic() - UNSAVED_SECONDS
         used = series["serial"] > 0
-        gone = used & (series["seen_at"] < self._drop_before(fleet))
-        changed = _by_chunk(gone | changes.mistaken_for_counters(series)).tolist()
+        changed = _by_chunk(self._expired(fleet)).tolist()
         counts = used.reshape(-1, CHUNK).sum(axis=1).tolist()
         unsaved = [chunk.unsaved_samples for chunk in fleet.chunks]
         # Saving only the fullest, until the rest fit, spreads the chunks' turns evenly over time.
-        excess = sum(unsaved) - UNSAVED_SAMPLES_A_SERIES * len(fleet.slots)
+        excess = sum(unsaved) - UNSAVED_SAMPLES_A_SERIES * (
+            len(fleet.slots) + len(fleet.groups.members)
+        )
         due = []
         for number in sorted(range(len(unsaved)), key=unsaved.__getitem__, reverse=True):
             chunk = fleet.chunks[number]
@@ -131,72 +172,86 @@ class Tending:
                 excess -= unsaved[number]
         return due
 
-    def _drop_before(self, fleet: Fleet) -> float:
-        now, after = time.time(), fleet.spec.drop_after
-        return now - after if now - self._up_since > min(after, GRACE_SECONDS) else 0
+    def _expired(self, fleet: Fleet) -> NDArray[np.bool_]:
+        now, grace = time.time(), min(fleet.spec.drop_after_seconds or np.inf, GRACE_SECONDS)
+        if now - self._ingestion.listening_since <= grace:
+            return np.zeros(len(fleet.series), bool)
+        return expired(fleet.series, fleet.spec, now)
 
-    def _save(self, key: int, number: int, planned_at: int) -> None:
-        with self._locked(key, number) as locked:
-            if locked and locked.fleet.chunks[number].saved_seq <= planned_at:
-                locked.snapshot(self._drop_before(locked.fleet))
+    def _save(self, fleet: Fleet, number: int, planned_at: int) -> None:
+        with self._locked(fleet, number) as locked:
+            if locked and fleet.chunks[number].saved_seq <= planned_at:
+                slots = fleet.used(number)
+                # Most chunks have no series so old, and finding out more looks at the whole fleet.
+                age = time.time() - fleet.series["seen_at"][slots]
+                if (age > min(fleet.spec.drop_after_seconds or np.inf, ENDED_SECONDS)).any():
+                    locked.snapshot(slots[self._expired(fleet)[slots]].tolist())
+                else:
+                    locked.snapshot()
 
-    def _order(self, key: int, number: int) -> None:
-        with self._locked(key, number) as locked:
-            if not locked or locked.connection.execute(_orders().where(*_of(key, number))).first():
+    def _order(self, fleet: Fleet, number: int) -> None:
+        own = _orders().where(*_of(fleet.key, number))
+        with self._locked(fleet, number) as locked:
+            if not locked or locked.connection.execute(own).first():
                 return
-            fleet, now = locked.fleet, time.time()
-            due = wants_training(fleet.series[span(number)], fleet.spec, self._backfills, now)
+            due = wants_training(
+                fleet.series[span(number)], fleet.spec, self.backfills, time.time()
+            )
             if due.any():
                 try:
                     job = self._jobs.submit(JOB_KIND, {}, within=locked.connection).id
                 except QueueFull:
                     return  # The series still want it at the next planning.
-                locked.snapshot(self._drop_before(fleet))
+                locked.snapshot()
                 slots = (np.flatnonzero(due) + number * CHUNK).tolist()
                 locked.connection.execute(
-                    trainings.insert().values(watch=key, chunk=number, job=job, slots=slots)
+                    trainings.insert().values(watch=fleet.key, chunk=number, job=job, slots=slots)
                 )
 
-    def _collect(self, key: int, number: int) -> None:
+    def _collect(self, fleet: Fleet, number: int) -> None:
+        own = _of(fleet.key, number)
         ended = _orders().add_columns(trainings.c.slots, trainings.c.result, jobs.c.error)
-        with self._locked(key, number) as locked:
-            order = locked and locked.connection.execute(ended.where(*_of(key, number))).first()
+        with self._locked(fleet, number) as locked:
+            order = locked and locked.connection.execute(ended.where(*own)).first()
             if not locked or not order or order.state in UNFINISHED:
                 return
-            fleet, connection, problem = locked.fleet, locked.connection, None
+            connection, problem, result = locked.connection, None, None
+            try:
+                result = order.result and TrainingResult.load(order.result)
+            except FormatError as error:
+                problem = f"The result of job {order.job} cannot be read. {error}"
             locked.changed = True
-            if order.result is None:
-                problem = f"Job {order.job} did not finish. {order.error or 'It was cancelled.'}"
-                fleet.series["retry_at"][order.slots] = time.time() + FAILED_JOB_PAUSE_SECONDS
-            else:
+            if result:
                 changes.fit_to_spec(fleet, number)
-                locked.new_models = changes.install(
-                    Sql.within(connection), fleet, number, TrainingResult.load(order.result)
-                )
+                sql = Sql.within(connection)
+                locked.new_models = changes.install(sql, fleet, number, result, locked.lost)
                 # A fleet's thousands of jobs would bury those that people made.
                 withdraw(connection, [order.job])
-            report(connection, key, "training", problem)
-            connection.execute(trainings.delete().where(*_of(key, number)))
-            locked.snapshot(self._drop_before(fleet))
+            else:
+                why = order.error or "It was cancelled."
+                problem = problem or f"Job {order.job} did not finish. {why}"
+                fleet.series["retry_at"][order.slots] = time.time() + FAILED_JOB_PAUSE_SECONDS
+            report(connection, fleet.key, "training", problem)
+            connection.execute(trainings.delete().where(*own))
+            locked.snapshot()
 
     @contextmanager
-    def _locked(self, key: int, number: int) -> Iterator["_LockedChunk | None"]:
-        fleet, locked = self._fleets.by_key.get(key), None
-        if fleet is None or key in self._fleets.damaged:
-            yield None
-            return
+    def _locked(self, fleet: Fleet, number: int) -> Iterator["_LockedChunk | None"]:
+        locked = None
         try:
             with self._database.write() as connection:
-                if journal.lock(Sql.within(connection), fleet):
+                # Catching up may have found that the chunk was lost with its commits.
+                if self._fleets.lock(Sql.within(connection), fleet) and number < len(fleet.chunks):
                     locked = _LockedChunk(connection, fleet, number)
                 yield locked
         except BaseException:
             if locked and locked.changed:
-                self._fleets.forget(fleet)
+                fleet.clear()
             raise
         if locked and locked.seq:
             fleet.chunks[number].mark_saved(locked.seq)
             fleet.seq = locked.seq
+            fleet.lineage.confirm()
 
 
 class _LockedChunk:
@@ -204,22 +259,23 @@ class _LockedChunk:
 
     def __init__(self, connection: sa.Connection, fleet: Fleet, number: int) -> None:
         self.connection = connection
-        self.fleet = fleet
+        self._fleet = fleet
         self._number = number
         self.seq = 0
         self.new_models: dict[int, Model] = {}
+        self.lost: history.Lost = []
         # Whether memory is ahead of the database, and so worthless unless the commit succeeds.
         self.changed = False
 
-    def snapshot(self, drop_before: float) -> None:
-        fleet, number = self.fleet, self._number
-        serials = fleet.series["serial"][span(number)]
-        before, edited = serials.copy(), fleet.chunks[number].revision != fleet.revision
+    def snapshot(self, gone: list[int] | None = None) -> None:
+        fleet, number, sql = self._fleet, self._number, Sql.within(self.connection)
+        edited, members = fleet.chunks[number].revision != fleet.revision, len(fleet.groups.members)
         changed, self.changed = self.changed, True
         changes.fit_to_spec(fleet, number)
-        changes.review(fleet, number, drop_before)
-        self.changed = changed or edited or bool((serials != before).any())
-        self.seq = journal.save(Sql.within(self.connection), fleet, number, self.new_models)
+        changes.review(fleet, number, gone or [])
+        self.changed = changed or edited or bool(gone) or members != len(fleet.groups.members)
+        self.seq = journal.save(sql, fleet, number, self.new_models, self.lost)
+        report_lost(self.connection, fleet.key, fleet.spec, self.lost)
 
 
 def _orders() -> sa.Select[*tuple[int, int, str, str | None]]:

@@ -1,33 +1,31 @@
 """The job that backfills and trains some series of one chunk. It leaves the result for the API."""
 
-from collections import defaultdict
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import orjson
 import sqlalchemy as sa
 
 from adesn.core import DataError, Model, Series, fit_each
 from adesn.service.base.settings import Settings
 from adesn.service.jobs.run import Run
-from adesn.service.metrics.samples import Kind
 from adesn.service.storage.database import Database, Sql
+from adesn.service.watches.rows.records import ROW, Records
 from adesn.service.watches.spec import TARGET, WatchSpec
 from adesn.service.watches.state import history, journal
-from adesn.service.watches.state.alignment import EARLY, Records
-from adesn.service.watches.state.fleet import CHUNK, series_key
-from adesn.service.watches.store import report
+from adesn.service.watches.state.fleet import CHUNK
+from adesn.service.watches.store import report, report_lost
 from adesn.service.watches.tables import trainings, watches
 from adesn.service.watches.upkeep.result import OUTCOME, TrainingResult
+from adesn.service.watches.upkeep.wants import wants_backfill, wants_model
 
 # A challenger is tried on the latest rows, which it has not been trained on.
 TRIAL_SHARE, MOST_TRIAL_ROWS = 0.25, 512
 # It must cut the error by this much, since a swap for nothing only loses what has been learnt.
 MARGIN = 0.01
 FITTED_TOGETHER = 32
-QUERY_POINTS_A_CALL = 1_000_000
 
 
 @dataclass
@@ -44,8 +42,8 @@ class _Trainee:
 
     @property
     def trial_rows(self) -> int:
-        """0 for a first model. Otherwise, rows that are new to the incumbent too."""
-        if not self.state["version"]:
+        """0 for a model that has no rival. Otherwise, rows that are new to the incumbent too."""
+        if not self.state["version"] or self.state["outdated"]:
             return 0
         fresh = int(self.state["rows"] - self.state["tried_rows"])
         return max(min(int(len(self.rows) * TRIAL_SHARE), MOST_TRIAL_ROWS, fresh), 1)
@@ -57,22 +55,25 @@ class _Trainee:
 
 def train_fleet(database: Database, settings: Settings, run: Run) -> None:
     order = sa.select(trainings, watches.c.spec).join(watches).where(trainings.c.job == run.id)
+    lost: history.Lost = []
     with database.read() as connection:
         found = connection.execute(order).mappings().first()
         if found is not None:
             spec = WatchSpec.model_validate(found["spec"])
-            trainees = _gather(Sql.within(connection), found, spec)
+            trainees = _gather(Sql.within(connection), found, spec, lost)
     if found is None:
         run.fail("The watch was deleted.")
         return
-    problem = _backfill(settings, spec, trainees, run.report)
-    ready = [each for each in trainees if each.state["rows"] >= spec.min_history]
+    wanting = [each for each in trainees if wants_backfill(each.state, spec)]
+    problem = _backfill(settings, spec, wanting, run.report)
+    ready = [each for each in trainees if wants_model(each.state, spec, time.time())]
     for start in range(0, len(ready), FITTED_TOGETHER):
         run.report(start / len(ready))
         _fit(spec, ready[start : start + FITTED_TOGETHER])
     result = _pack(spec, trainees)
     with database.write() as connection:
-        if any(not each.state["backfilled"] for each in trainees):
+        report_lost(connection, found["watch"], spec, lost)
+        if wanting:
             report(connection, found["watch"], "backfill", problem)
         connection.execute(
             trainings.update().where(trainings.c.job == run.id).values(result=result)
@@ -80,12 +81,12 @@ def train_fleet(database: Database, settings: Settings, run: Run) -> None:
         run.succeed(connection)
 
 
-def _gather(sql: Sql, order: sa.RowMapping, spec: WatchSpec) -> list[_Trainee]:
+def _gather(sql: Sql, order: sa.RowMapping, spec: WatchSpec, lost: history.Lost) -> list[_Trainee]:
     _, snapshot = journal.read_snapshot(sql, order["watch"], order["chunk"])
     states = {slot: snapshot.series[slot % CHUNK] for slot in order["slots"]}
     states = {slot: state for slot, state in states.items() if state["serial"]}
-    since = {int(one["serial"]): int(one["index"]) - spec.history + 1 for one in states.values()}
-    rows = history.read(sql, order["watch"], order["chunk"], since)
+    wanted = {int(one["serial"]): history.latest(one, spec.history) for one in states.values()}
+    rows = history.read(sql, order["watch"], order["chunk"], wanted, lost)
     return [
         _Trainee(slot, snapshot.keys[slot % CHUNK], state, rows[int(state["serial"])])
         for slot, state in states.items()
@@ -98,49 +99,33 @@ def _backfill(
     trainees: list[_Trainee],
     progress: Callable[[float], None],
 ) -> str | None:
-    """Fetch the rows from before each new series' first. Return what went wrong, if anything."""
+    """Fetch the rows from before each series' first. Return what went wrong, if anything."""
     from adesn.service.metrics import prometheus
+    from adesn.service.watches.upkeep.backfill import Wanted, fetch
 
-    wanting = [each for each in trainees if not each.state["backfilled"]]
-    if settings.prometheus_url is None:
-        for each in wanting:
-            _prepend(each, np.empty((0, 2)))
+    if settings.prometheus_url is None or not trainees:
+        for each in trainees:
+            _prepend(each, np.empty(0, ROW))
         return None
-    step = spec.step_seconds
-    with prometheus.client(settings.prometheus_token) as http:
-        source = prometheus.Prometheus(settings, http)
-        try:
-            if spec.query is None:
-                for each in wanting:
-                    progress(0)
-                    labels, kind = orjson.loads(each.key), Kind(each.state["kind"])
-                    first = max(int(each.state["index"]) - spec.history + 1, 0)
-                    # Between scrapes, so that jitter moves no sample into the wrong step.
-                    offset = float(each.state["phase"]) + EARLY * step
-                    _prepend(each, source.rows(labels, kind, offset, first, each.first_index, step))
-            elif wanting:
-                # An expression cannot be narrowed to some of its series, so it is asked once.
-                end = max(each.first_index for each in wanting)
-                first, page = end - spec.history, max(QUERY_POINTS_A_CALL // spec.max_series, 1)
-                pieces = defaultdict(list)
-                keys = {each.key for each in wanting}
-                found = source.evaluate(
-                    spec.query, first * step, spec.history, step, min(page, 10_000)
-                )
-                for labels, points in found:
-                    if (key := series_key(labels)) in keys:
-                        pieces[key].append(points)
-                for each in wanting:
-                    _prepend(each, prometheus.as_rows(pieces[each.key], 0, step))
-        except prometheus.RemoteError as error:
-            return str(error)
+    wanted = [
+        Wanted(
+            each.key, each.state, history.latest(each.state, spec.history).start, each.first_index
+        )
+        for each in trainees
+    ]
+    try:
+        for each, rows in zip(trainees, fetch(settings, spec, wanted), strict=True):
+            progress(0)
+            _prepend(each, rows)
+    except prometheus.RemoteError as error:
+        return str(error)
     return None
 
 
 def _prepend(trainee: _Trainee, found: Records) -> None:
-    found = found[found[:, 0] < trainee.first_index]
+    found = found[found["index"] < trainee.first_index]
     rows = history.unanswered(len(found))
-    rows["serial"], rows["index"], rows["y"] = trainee.state["serial"], *found.T
+    rows["serial"], rows["index"], rows["y"] = trainee.state["serial"], found["index"], found["y"]
     trainee.backfill, trainee.rows = rows, np.concatenate([rows, trainee.rows])
     trainee.state["rows"] += len(rows)
 

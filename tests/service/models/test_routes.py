@@ -21,6 +21,8 @@ def test_the_report_tells_what_training_found(api):
 def test_versions_are_numbered_and_numbers_are_never_reused(api):
     name, dataset = api.model(), api.upload({"cpu": daily_cycle(300)[1]})
     assert [api.train(name, dataset)["version"] for _ in range(2)] == [1, 2]
+    assert "current" in problem(api.delete(f"/v1/models/{name}/versions/2"), 409)
+    api.ok("POST", f"/v1/models/{name}/versions/1/promote")
     api.ok("DELETE", f"/v1/models/{name}/versions/2")
     assert api.ok("GET", f"/v1/models/{name}")["version"] == 1
     assert api.train(name, dataset)["version"] == 3

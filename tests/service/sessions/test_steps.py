@@ -68,7 +68,7 @@ def test_concurrent_sessions_do_not_affect_each_other(api, model):
 def test_a_repeated_seq_gets_its_earlier_answer_and_a_skip_is_refused(api, model):
     session = api.session(model)
     answers = [api.step(session, VALUES[at], seq=at + 1) for at in range(3)]
-    assert [api.step(session, 999, seq=seq) for seq in (1, 2, 3)] == answers
+    assert [api.step(session, VALUES[seq - 1], seq=seq) for seq in (1, 2, 3)] == answers
     skip = api.post(f"/v1/sessions/{session}/step", json={"values": {"cpu": 1}, "seq": 5})
     assert "next row is 4" in problem(skip, 409)
     assert api.ok("GET", f"/v1/sessions/{session}")["prediction"] == answers[-1]["prediction"]

@@ -1,6 +1,7 @@
 """The database's blobs: each has a version and a checksum, and loads by name."""
 
 import json
+import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -13,7 +14,8 @@ from adesn.core.state.fields import flatten
 from adesn.core.state.migrations import MODEL, STREAM
 from adesn.service.sessions.form import RowForm
 from adesn.service.storage import formats
-from adesn.service.watches.state.alignment import SAMPLE
+from adesn.service.watches.rows.aggregation import MEMBER, PART
+from adesn.service.watches.rows.records import SAMPLE
 from adesn.service.watches.state.fleet import SERIES
 from adesn.service.watches.state.history import PAST
 from adesn.service.watches.upkeep.result import OUTCOME
@@ -34,13 +36,19 @@ def test_a_change_of_stored_fields_comes_with_a_new_version():
         STREAM: {"state": STREAM.load(model.stream().dump())["state"]},
         formats.SESSION_LOG: {"rows": np.empty(0, RowForm(model).dtype)},
         formats.WATCH_LOG: {"samples": np.empty(0, SAMPLE)},
-        formats.WATCH_SNAPSHOT: {"series": np.empty(0, SERIES)},
+        formats.WATCH_SNAPSHOT: {
+            "series": np.empty(0, SERIES),
+            "members": np.empty(0, MEMBER),
+            "parts": np.empty(0, PART),
+        },
         formats.WATCH_HISTORY: {"rows": np.empty(0, PAST)},
         formats.WATCH_TRAINING: {"outcomes": np.empty(0, OUTCOME)},
     }
     today = {
         f"{kind.name} {kind.version}": " ".join(sorted(flatten(kinds[kind]))) for kind in kinds
     }
+    if os.environ.get("ADESN_TEST_WRITE_FIELDS"):
+        FIELDS.write_text(json.dumps(today, indent=1) + "\n")
     assert today == json.loads(FIELDS.read_text())
     assert RowForm(model).dtype == formats.logged_row(formats.SESSION_LOG.version, 3, 2)
 
@@ -60,6 +68,12 @@ def changing(kind, name, without=None):
     return change
 
 
+def with_other_columns(blob):
+    document = formats.WATCH_LOG.load(blob)
+    extra = {"samples.obsolete": document["samples.time"]}
+    return formats.WATCH_LOG.dump(extra | dict(reversed(document.items())))
+
+
 def test_a_watch_outlasts_fields_that_were_added_dropped_and_reordered(start_service):
     service = start_service()
     watch = Watched(service.api, retrain_seconds=None, layers=2, units=8).trained()
@@ -69,7 +83,7 @@ def test_a_watch_outlasts_fields_that_were_added_dropped_and_reordered(start_ser
     rewrite(
         service, "watch_snapshots", "data", changing(formats.WATCH_SNAPSHOT, "series", "trained_at")
     )
-    rewrite(service, "watch_log", "data", changing(formats.WATCH_LOG, "samples"))
+    rewrite(service, "watch_log", "data", with_other_columns)
     service.start()
     unequal = {"last_sample_age_seconds": 0, "trained_at": "1970-01-01T00:00:00Z"}
     assert watch.one() | {"last_sample_age_seconds": 0} == before | unequal
@@ -80,11 +94,11 @@ def test_a_sessions_log_is_read_by_the_names_of_its_version(monkeypatch):
     model = model_of("two metrics")
     form = RowForm(model)
     rows = np.arange(3.0 * form.width).reshape(3, -1).view(form.dtype)
-    names = ("reason", "gone", "time", "accepted", "alert", "ready"), ("upper", "value", "lower")
+    names = {"verdict": "reason gone time accepted alert ready", "prediction": "upper value lower"}
     monkeypatch.setitem(formats._LOGGED_ANSWERS, 1, names)
     stored = np.zeros(rows.shape, formats.logged_row(1, 2, 2))
     recfunctions.assign_fields_by_name(stored, rows)
-    rows["verdict"]["score"] = np.nan
+    rows["verdict"]["score"] = rows["judged"] = np.nan
     assert form.unseal(stored.tobytes()) == rows.tobytes()
 
 

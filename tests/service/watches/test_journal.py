@@ -3,6 +3,8 @@
 import sqlite3
 from contextlib import closing
 
+import cramjam
+
 from tests.harness import eventually, problem
 from tests.parts.jobs import NO_WORKER
 from tests.parts.watches import Watched, wave, write
@@ -39,3 +41,25 @@ def test_a_damaged_watch_affects_no_other(start_service):
     assert damaged.get()["discarded"] == {"damaged_watch": 1}
     assert "damaged" in problem(server.api.get(f"{damaged.path}/series"), 409)
     server.api.ok("DELETE", damaged.path)
+
+
+def test_a_damaged_block_of_history_is_shown_and_stops_nothing(start_service):
+    server = start_service(NO_WORKER)
+    watch = Watched(server.api, min_history=1000)
+    watch.send(wave(0, 50))
+    eventually(lambda: stored(server, "SELECT size FROM watch_history") == [(50,)])
+    damaged = bytes(cramjam.zstd.compress(b"ADESNh{}")).hex()
+    stored(server, f"UPDATE watch_history SET data = x'{damaged}'")
+    watch.send(wave(50, 50), 50)
+    eventually(lambda: stored(server, "SELECT count(*) FROM watch_history") == [(2,)])
+    assert "damaged" in watch.get()["problems"]["history"]
+    assert watch.about("history")["y"] == wave(50, 50)
+
+
+def test_a_watch_that_cannot_be_saved_says_so_and_holds_up_no_other(start_service):
+    server = start_service()
+    broken = Watched(server.api, layers=2, units=8).trained()
+    stored(server, "UPDATE watch_models SET data = substr(data, 1, 200)")
+    broken.send(wave(0, 200), host="new")
+    assert "checksum" in eventually(lambda: broken.get()["problems"].get("upkeep"))
+    assert Watched(server.api, layers=2, units=8).trained().get()["problems"] == {}

@@ -85,7 +85,8 @@ def test_other_changes_lose_only_what_they_must(api):
     watch.change(selector=f'{watch.metric}{{host="a"}}', layers=2, units=8)
     eventually(lambda: watch.series()[0]["trained_at"] not in (None, before["trained_at"]))
     assert watch.one()["rows"] == 200
-    assert watch.change(step_seconds=30)["series"]["total"] == 0
+    erased = api.ok("PUT", f"{watch.path}?erase=true", watch.spec | {"step_seconds": 30})
+    assert erased["series"]["total"] == 0
 
 
 def test_a_series_that_stops_is_visible_and_then_dropped(api):

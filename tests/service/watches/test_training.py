@@ -5,8 +5,8 @@ from adesn.core import Series, Spec, fit
 from adesn.service.watches.spec import WatchSpec
 from adesn.service.watches.state import history
 from adesn.service.watches.state.fleet import SERIES
-from adesn.service.watches.upkeep.tending import wants_training
 from adesn.service.watches.upkeep.training import trial, wins
+from adesn.service.watches.upkeep.wants import wants_training
 from tests.harness import eventually, unique
 from tests.parts.jobs import NO_WORKER
 from tests.parts.watches import Watched, wave

@@ -24,6 +24,7 @@ from adesn.service.datasets.reading.files.placement import (
     Row,
     find_placement,
     is_comment,
+    refuse_if_title,
 )
 from adesn.service.datasets.reading.files.source import as_string, count_bytes, gather, line_blocks
 from adesn.service.datasets.reading.grid import (
@@ -52,6 +53,8 @@ def read_delimited(data: pa.Buffer, options: ReadOptions, limits: Limits) -> Gri
     placement = find_placement(rows, options.header)
     if placement.first >= len(rows):
         raise Invalid("The file has no rows of data.")
+    if delimiter == " " and options.header is None:
+        refuse_if_title(rows, placement)
 
     lines = count_bytes(data, b"\n" if "\n" in head else b"\r")
     check_size(lines - placement.first - 1, placement.width - 1, limits)  # roughly, before the work

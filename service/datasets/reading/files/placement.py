@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import pairwise
 
-from adesn.service.base.errors import Invalid
+from adesn.service.base.errors import Invalid, quoted
 from adesn.service.datasets.reading.cells.spelling import Kind, is_time, kind, usual_kind
 from adesn.service.datasets.reading.cells.units import looks_like_unit
 
@@ -48,12 +49,25 @@ def find_placement(rows: list[Row], header: bool | None) -> Placement:
     if header is False:
         return Placement(first, width)
 
-    placement = _with_header(above, Placement(first, width))
+    placement = _with_header(above, Placement(first, width), kinds)
     if placement.header is None and (header or _is_counting(rows[first], typical)):
         placement = Placement(first + 1, width, rows[first], header=first)
     if placement.header is not None:
         _align(placement, kinds, rows[placement.first : placement.first + 3])
     return placement
+
+
+def refuse_if_title(rows: list[Row], placement: Placement) -> None:
+    """Between spaces, any line of enough words passes for a header."""
+    if placement.header is None or placement.width == 1 or is_comment(rows[placement.header]):
+        return
+    line = " ".join(rows[placement.header])
+    sentence = line[0].isupper() and line[1:].islower() and not re.search(r"[_(\[]", line)
+    if sentence or line.endswith(":") or not any(rows[placement.header + 1]):
+        raise Invalid(
+            f"Line {placement.header + 1}, {quoted(line)}, could be a title or the names of the "
+            "columns. Set header=true if it is their names, or header=false."
+        )
 
 
 def _is_data(row: Row, kinds: list[Kind]) -> bool:
@@ -99,7 +113,9 @@ def _is_counting(row: Row, typical: list[Row]) -> bool:
     return counting and (not row[0] or all("." in cell for cell in typical[-1]))
 
 
-def _with_header(above: list[tuple[int, Row]], placement: Placement) -> Placement:
+def _with_header(
+    above: list[tuple[int, Row]], placement: Placement, kinds: list[Kind]
+) -> Placement:
     """The header is the row that names the most columns, and the lowest of those."""
     above = [(i, row) for i, row in above if not re.fullmatch(r"[-+=:]*--[-+=:]*", "".join(row))]
     # A lone # may also name a column of row numbers.
@@ -129,7 +145,9 @@ def _with_header(above: list[tuple[int, Row]], placement: Placement) -> Placemen
         return placement
 
     def named(row: Row) -> int:
-        return sum(map(bool, row[: placement.width])) - any(row[placement.width + 1 :])
+        # One name may stand for a date and its time of day.
+        spare = len(row) == placement.width - 1 and ("date", "clock") in pairwise(kinds)
+        return sum(map(bool, row[: placement.width])) + spare - any(row[placement.width + 1 :])
 
     best = max(rows, key=lambda each: (named(each[1]), each[0]))
     placement.header, placement.names = best

@@ -34,7 +34,8 @@ def _describe_sources(connection: sa.Connection) -> None:
     versions = sa.table("versions", sa.column("file"), *columns)
     datasets = sa.table("datasets", sa.column("id"), sa.column("description", sa.JSON))
     for file, ids in connection.execute(sa.select(versions.c.file, versions.c.datasets)).all():
-        kept = dict(connection.execute(sa.select(datasets).where(datasets.c.id.in_(ids))).all())
+        found = connection.execute(sa.select(datasets).where(datasets.c.id.in_(ids)))
+        kept = {row.id: row.description for row in found}
         sources = [
             {"id": each, **{name: kept.get(each, {}).get(name) for name in ("name", "rows")}}
             for each in ids

@@ -1,0 +1,94 @@
+"""The records of samples, of rows, and of a series as far as making its rows goes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adesn.core.state.fields import blank_record
+
+Records = NDArray[Any]
+
+# A sample with no time is a *tick*: it says only that time has passed for its series.
+SAMPLE = np.dtype(
+    [
+        ("slot", "i8"),
+        ("time", "f8"),
+        ("value", "f8"),
+        ("span", "f8"),  # The seconds that a delta covers; NaN if it does not say.
+        ("member", "u8"),  # Which of an aggregate's sources sent it.
+        ("arrived_at", "f8"),
+    ]
+)
+BLANK_SAMPLE = blank_record(SAMPLE, ["span"])
+# A row's `index` counts steps from the epoch.
+ROW = np.dtype([("slot", "i8"), ("index", "i8"), ("y", "f8")])
+
+FIELDS: list[Any] = [
+    ("kind", "u1"),
+    ("ended", "?"),  # By a stale marker.
+    ("samples", "i8"),
+    ("seen_at", "f8"),  # When the last sample arrived, whatever its own time says.
+    ("first_time", "f8"),
+    ("sample_time", "f8"),
+    ("sample_value", "f8"),
+    # The open step.
+    ("phase", "f8"),
+    ("index", "i8"),  # Of the last step that was closed.
+    ("mean", "f8"),
+    ("weight", "f8"),
+    ("rate", "f8"),  # A counter's latest.
+    ("covered", "f8"),  # The time up to which a delta's idleness has been counted.
+    # Its pace: the latest gaps between sample times, and between arrivals.
+    ("gaps", "f4", 3),
+    ("lulls", "f4", 3),
+    ("interval", "f4"),  # The medians of each; 0 until there is one.
+    ("lull", "f4"),
+    # For telling a wrong time from a right one.
+    ("heard_time", "f8"),  # The latest time of anything, NaN and stale markers included.
+    ("before_leap", "f8"),  # The time before the last sample's, if that one leapt ahead.
+    ("low", "f8"),  # Of all its values.
+    ("high", "f8"),
+    ("strays", "i4"),  # Samples in a row, and in order, that were off its clock,
+    ("novelties", "i4"),  # the latest of them that were outside `low` and `high`,
+    ("strays_from", "f8"),  # the first one's time and arrival,
+    ("strays_at", "f8"),
+    ("stray_time", "f8"),  # and the last one's time.
+    # The stretch of history that was sent after its first sample.
+    ("past_from", "f8"),
+    ("past_until", "f8"),
+    ("past_value", "f8"),
+    # For a kind that was guessed.
+    ("evidence", "f4"),  # Positive for a counter.
+    ("weighed", "i8"),  # Changes of value, zero included.
+    ("fell_at", "i8"),  # Which of them was the last fall that no restart explains.
+    ("moved", "?"),
+]
+_UNKNOWN = ("phase", "first_time", "before_leap", "rate", "past_from", "past_until")
+
+
+class Rules(NamedTuple):
+    step: float
+    now: float
+    # Before this arrival time nobody may have been listening, so silence proves no idleness.
+    listening_since: float = 0.0
+    most_idle: int = 0  # zero rows for one idle stretch of a delta
+    # Whether samples come in their final order, so that none waits and none is late.
+    ordered: bool = False
+    # Whether a counter's reset repeats its last rate, where it would otherwise leave a gap.
+    bridges: bool = False
+    # Whether a counter's samples are rates already, as an aggregate's are.
+    rates: bool = False
+
+
+def blank_series(dtype: np.dtype[np.void], unknown: tuple[str, ...] = ()) -> Records:
+    """A record with FIELDS among its own, for a series that has had no sample."""
+    blank = blank_record(dtype, (*_UNKNOWN, *unknown))
+    blank["low"], blank["high"] = -np.inf, np.inf
+    return blank
+
+
+def new_samples(count: int) -> Records:
+    samples = np.zeros(count, SAMPLE)
+    samples["span"] = np.nan
+    return samples

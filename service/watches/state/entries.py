@@ -1,0 +1,178 @@
+"""An entry of a watch's log, and what it does to a fleet. Nothing here reads a clock.
+
+Chunks are saved apart, so each must end up the same whichever others the entry is applied to.
+"""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adesn.core.state.fields import load_records
+from adesn.service.metrics.samples import Discard
+from adesn.service.storage.formats import WATCH_LOG
+from adesn.service.watches.rows import kinds
+from adesn.service.watches.rows.alignment import align, rows_before
+from adesn.service.watches.rows.records import BLANK_SAMPLE, Records, Rules
+from adesn.service.watches.rows.timing import HELD, PAST, SETS_CLOCK, TAKEN
+from adesn.service.watches.state.fleet import CHUNK, Fleet
+
+Fates = NDArray[np.int64]  # How many samples met each fate.
+
+
+def _no_pairs() -> NDArray[np.int64]:
+    return np.empty((0, 2), np.int64)
+
+
+@dataclass
+class Entry:
+    received_at: float
+    samples: Records  # In order of slot, member and time.
+    listening_since: float = 0.0
+    new_keys: list[bytes] = field(default_factory=list)
+    # Pairs of a slot and a kind: of each new series, which displaces any that is there,
+    new: NDArray[np.int64] = field(default_factory=_no_pairs)
+    # and of series whose kind is now better known.
+    told: NDArray[np.int64] = field(default_factory=_no_pairs)
+
+    def dump(self) -> bytes:
+        """Columns that say nothing are left out."""
+        samples, names = self.samples, ["slot", "time", "value"]
+        names += ["member"] * bool(samples["member"].any())
+        names += ["span"] * (not np.isnan(samples["span"]).all())
+        document = vars(self) | {f"samples.{name}": samples[name] for name in names}
+        del document["samples"]
+        return WATCH_LOG.dump(document)
+
+    @classmethod
+    def load(cls, data: bytes) -> Self:
+        found = WATCH_LOG.load(data)
+        plain = ("received_at", "listening_since", "new_keys", "new", "told")
+        samples = load_records(found, "samples", BLANK_SAMPLE)
+        return cls(samples=samples, **{name: found[name] for name in plain})
+
+
+def apply(fleet: Fleet, seq: int, entry: Entry) -> Fates:
+    """Apply an entry to the chunks whose snapshots lack it."""
+    fleet.make_room(int(entry.samples["slot"][-1]) // CHUNK)
+    _name_series(fleet, seq, entry)
+    samples, spec = fleet.note_unsaved(seq, entry.samples), fleet.spec
+    samples["arrived_at"] = entry.received_at
+    rules = Rules(spec.step_seconds, entry.received_at, entry.listening_since, spec.history)
+    take = _take_members if spec.aggregate else _take_series
+    rows, fates = take(fleet, seq, samples, rules)
+    if len(rows):
+        fleet.step(rows)
+    fleet.seq = seq
+    return fates
+
+
+def _name_series(fleet: Fleet, seq: int, entry: Entry) -> None:
+    def lacks(slot: int) -> bool:
+        return fleet.chunks[slot // CHUNK].saved_seq < seq
+
+    named = zip(entry.new.tolist(), entry.new_keys, strict=True)
+    new = [(slot, kind, key) for (slot, kind), key in named if lacks(slot)]
+    if displaced := [slot for slot, _, _ in new if fleet.series["serial"][slot]]:
+        fleet.drop(displaced)
+    for slot, kind, key in new:
+        fleet.add(slot, key, kind, seq, entry.received_at)
+    for slot, kind in filter(lambda pair: lacks(pair[0]), entry.told.tolist()):
+        if kinds.means_the_same(fleet.series["kind"][slot], kind):
+            fleet.series["kind"][slot] = kind
+            fleet.groups.members["kind"][fleet.groups.members["slot"] == slot] = kind
+        else:
+            fleet.restart(slot, kind, seq)
+
+
+def _take_series(fleet: Fleet, seq: int, samples: Records, rules: Rules) -> tuple[Records, Fates]:
+    slots = np.ascontiguousarray(samples["slot"])
+    if kinds.weigh(fleet.series, slots, samples):
+        _correct_kinds(fleet, seq, slots[kinds.disproved(fleet.series, slots)])
+    samples = _with_waiting(fleet, samples)
+    rows, fates = align(fleet.series, np.ascontiguousarray(samples["slot"]), samples, rules)
+    counts = _settle(fleet, samples, fates)
+    if counts[PAST]:
+        past = samples[fates == PAST]
+        for own in np.split(past, np.flatnonzero(np.diff(past["slot"])) + 1):
+            taken = _take_past(fleet, own)
+            counts[[TAKEN, Discard.OUT_OF_ORDER]] += taken, len(own) - taken
+    return rows, counts
+
+
+def _take_members(fleet: Fleet, seq: int, samples: Records, rules: Rules) -> tuple[Records, Fates]:
+    groups, series, how = fleet.groups, fleet.series, fleet.spec.aggregate
+    assert how is not None
+    slots, ticks = np.unique(samples["slot"]), np.isnan(samples["time"])
+    ticks, sent = samples[ticks], samples[~ticks]
+    places = groups.find(series, sent)
+    if kinds.weigh(groups.members, places, sent):
+        fits = ~kinds.disproved(groups.members, np.arange(len(groups.members)))
+        _correct_kinds(fleet, seq, np.setdiff1d(sent["slot"], groups.members["slot"][fits]))
+
+    sent = _with_waiting(fleet, samples)
+    sent = sent[~np.isnan(sent["time"])]
+    places = groups.find(series, sent)
+    born = np.unique(places[groups.members["samples"][places] == 0])
+    rows, fates = align(groups.members, places, sent, rules._replace(most_idle=0, bridges=True))
+    counts = _settle(fleet, sent, fates)
+    late = groups.contribute(series, rows, born, rules.step, rules.now)
+    counts[Discard.OUT_OF_ORDER] += late + counts[PAST]
+    counts[TAKEN] -= late
+
+    closed = np.concatenate([groups.close(series, slots, how, rules.step, rules.now), ticks])
+    closed = closed[np.argsort(closed["slot"], kind="stable")]
+    own = rules._replace(ordered=True, rates=True)
+    return align(series, np.ascontiguousarray(closed["slot"]), closed, own)[0], counts
+
+
+def _correct_kinds(fleet: Fleet, seq: int, slots: NDArray[np.int64]) -> None:
+    for slot in sorted(set(slots.tolist())):
+        fleet.restart(slot, kinds.other_guess(fleet.series["kind"][slot]), seq)
+
+
+def _with_waiting(fleet: Fleet, samples: Records) -> Records:
+    """The samples, in order among those of their series that have been waiting."""
+    if not len(fleet.waiting) or not (own := np.isin(fleet.waiting["slot"], samples["slot"])).any():
+        return samples
+    samples, fleet.waiting = np.concatenate([fleet.waiting[own], samples]), fleet.waiting[~own]
+    return in_order(samples)
+
+
+def in_order(samples: Records) -> Records:
+    keys = [samples["time"], samples["member"], samples["slot"]]
+    return samples.take(np.lexsort(keys if keys[1].any() else keys[::2]))
+
+
+def _settle(fleet: Fleet, samples: Records, fates: NDArray[np.uint8]) -> Fates:
+    counts = np.bincount(fates, minlength=SETS_CLOCK + 1)
+    if counts[HELD]:
+        fleet.waiting = np.concatenate([fleet.waiting, samples[fates == HELD]])
+    return counts
+
+
+def _take_past(fleet: Fleet, samples: Records) -> int:
+    """Add history that was sent after a young series' first sample. Return how much was new."""
+    slot, spec = int(samples["slot"][0]), fleet.spec
+    one, times = fleet.series[slot], samples["time"]
+    if one["rows"] >= spec.history:
+        return 0
+
+    def first_index(time: float) -> int:
+        return round(float(time - one["phase"]) / spec.step_seconds)
+
+    end, after = first_index(one["first_time"]), None
+    if np.isnan(one["past_from"]):
+        earlier, later = samples[:0], samples
+    else:
+        earlier, later = samples[times < one["past_from"]], samples[times > one["past_until"]]
+        after = (float(one["past_until"]), float(one["past_value"]))
+    if len(earlier):
+        rows = rows_before(one, earlier, spec.step_seconds, first_index(one["past_from"]))
+        fleet.add_past(slot, rows)
+    if len(later):
+        fleet.add_past(slot, rows_before(one, later, spec.step_seconds, end, after))
+        one["past_until"], one["past_value"] = later["time"][-1], later["value"][-1]
+    one["past_from"] = np.fmin(one["past_from"], times[0])
+    return len(earlier) + len(later)

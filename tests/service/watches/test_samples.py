@@ -1,0 +1,86 @@
+"""What senders do, through the running service."""
+
+import numpy as np
+
+from tests.harness import eventually
+from tests.parts.watches import BEGIN, Watched, scraped, wave, write
+
+SMALL = {"layers": 2, "units": 8, "retrain_seconds": None}
+
+
+def test_a_slow_series_is_shown_beside_what_it_was_judged_against(sqlite_server):
+    watch = Watched(sqlite_server.api, **SMALL)
+    values = 50 + 20 * np.sin(np.arange(700) / 20) + np.random.default_rng(0).normal(0, 0.02, 700)
+    watch.send(values[:400].tolist(), step=300)
+    watch.until_live().send(values[400:].tolist(), 400, step=300)
+    past = {name: np.array(column) for name, column in watch.about("history", limit=1400).items()}
+    outside = (past["y"] < past["lower"]) | (past["y"] > past["upper"])
+    assert outside.tolist() == (past["anomaly_score"] > 1).tolist()
+    assert outside.mean() < 0.05
+
+
+def test_one_bad_time_hides_no_fault(sqlite_server):
+    for stray in ([(258, 50.0)], []):
+        watch = Watched(sqlite_server.api, **SMALL).trained()
+        for minute, value in stray:
+            watch.send([value], minute)
+            eventually(lambda: watch.one()["rows"] == 201)  # noqa: B023
+        for minute in range(5):  # Without the stray, the sender's clock has gone back.
+            watch.send([500.0 + minute], (200 if stray else 142) + minute)
+        assert watch.one()["alert"]
+
+
+def test_much_discarded_input_is_a_problem_until_it_is_mended(api):
+    watch = Watched(api)
+    watch.send([1.0] * 60)
+    watch.send([1.0] * 40)
+    assert "out_of_order" in watch.get()["problems"]["samples"]
+    watch.send([1.0] * 39, 60)
+    assert watch.get()["problems"] == {}
+
+
+def test_history_after_a_live_sample_trains_the_series(api):
+    watch = Watched(api, **SMALL)
+    watch.send([50.0], 200)
+    watch.send(wave(0, 200))
+    assert watch.until_live().about("history")["y"] == [*wave(0, 200), 50]
+
+
+def test_a_flat_gauge_named_count_alerts_when_it_falls_to_zero(sqlite_server):
+    watch = Watched(sqlite_server.api, "_count", **SMALL)
+    watch.send([40.0] * 400)
+    watch.until_live().send([0.0] * 3, 400)
+    assert (watch.one()["kind"], watch.one()["alert"]) == ("gauge", True)
+
+
+def test_an_idle_histograms_count_is_known_by_its_sum(sqlite_server):
+    watch = Watched(sqlite_server.api, "_count")
+    total = {"__name__": watch.metric.replace("_count", "_sum")}
+    write(watch.api, [*watch.samples([40.0] * 50), (total, BEGIN, 1.0)])
+    assert watch.one()["kind"] == "counter"
+
+
+def test_an_aggregate_is_one_series_for_each_service_and_survives_a_restart(start_service):
+    service = start_service()
+    watch = Watched(service.api, "_total", aggregate="sum", by=["service"], **SMALL)
+
+    def send(first, last):
+        pods = {"a-1": 1, "a-2": 2, "b-1": 4}
+        counts = {
+            pod: (60.0 * rate * np.arange(first, last)).tolist() for pod, rate in pods.items()
+        }
+        write(
+            watch.api,
+            [s for p in pods for s in watch.samples(counts[p], first, pod=p, service=p[0])],
+        )
+
+    send(0, 150)
+    watch.until_live(2)
+    send(150, 155)
+    service.stop()
+    service.start()
+    send(155, 160)
+    found = watch.series(order="labels")
+    assert [(one["labels"], one["rows"]) for one in found] == [({"service": s}, 159) for s in "ab"]
+    assert [set(watch.about("history", one)["y"]) for one in found] == [{3}, {4}]
+    assert len(scraped(watch.api, "adesn_y", watch=watch.name)) == 2
