@@ -1,12 +1,46 @@
 """What an operator can set. `app.config` reads it, and adds the watches."""
 
+import re
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, HttpUrl, NonNegativeInt, PositiveFloat, Secret, SecretStr
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    HttpUrl,
+    NonNegativeInt,
+    PositiveFloat,
+    Secret,
+    SecretStr,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from adesn.service.base.limits import Limits
+
+_PROTOCOL_HEADERS = ("content-encoding", "content-length", "content-type", "transfer-encoding")
+
+
+def _check_headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+    # The messages quote nothing, since a slip in the YAML can put a secret in a name's place.
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+            raise ValueError("a header's name is one word, such as X-Scope-OrgID")
+        if name.lower() in _PROTOCOL_HEADERS:
+            raise ValueError(f"{name} is set by the protocol")
+        if not re.fullmatch(r"[!-~]([ -~]*[!-~])?", value.get_secret_value()):
+            raise ValueError("a header's value is one line of ASCII, with no space at either end")
+    return headers
+
+
+def _numbers_as_text(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
+Headers = Annotated[
+    dict[str, Annotated[SecretStr, BeforeValidator(_numbers_as_text)]],
+    AfterValidator(_check_headers),
+]
 
 
 class Settings(BaseSettings):
@@ -32,8 +66,10 @@ class Settings(BaseSettings):
 
     prometheus_url: Secret[HttpUrl] | None = None
     prometheus_token: SecretStr | None = None
+    prometheus_headers: Headers = {}
     remote_write_url: Secret[HttpUrl] | None = None
     remote_write_token: SecretStr | None = None
+    remote_write_headers: Headers = {}
     remote_write_seconds: PositiveFloat = 30
     # Labels that only tell the members of a Prometheus pair apart.
     replica_labels: list[str] = ["__replica__", "prometheus_replica"]

@@ -7,7 +7,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from adesn.service.metrics.labels import NAME, Labels, braced
+from adesn.service.metrics.labels import NAME, Labels, ascii_name, braced
 from adesn.service.metrics.protocols import remote_write
 from adesn.service.metrics.samples import STALE
 
@@ -41,6 +41,8 @@ class Readings:
 def published_labels(key: bytes, owner: Mapping[str, str]) -> Labels:
     """The source's labels, with its name as `metric`. Ours displace theirs to `exported_*`."""
     labels: Labels = orjson.loads(key)
+    if not key.isascii():
+        labels = {ascii_name(name): value for name, value in labels.items()}
     ours = {"metric": labels.pop(NAME), **owner} if NAME in labels else owner
     for name, value in ours.items():
         moved = name

@@ -7,8 +7,9 @@ NAME = "__name__"
 
 Labels = dict[str, str]
 
-_NOT_IN_METRIC = re.compile(r"[^A-Za-z0-9_:]|^(?=[0-9])|^$")
-_NOT_IN_LABEL = re.compile(r"[^A-Za-z0-9_]|^(?=[0-9])|^$")
+# ASCII's punctuation becomes `_`. What is outside ASCII stays, or whole words would become one.
+_NOT_IN_METRIC = re.compile(r"[^A-Za-z0-9_:\x80-\U0010ffff]|^(?=[0-9])|^$")
+_NOT_IN_LABEL = re.compile(r"[^A-Za-z0-9_\x80-\U0010ffff]|^(?=[0-9])|^$")
 
 
 def metric_name(text: str) -> str:
@@ -17,6 +18,14 @@ def metric_name(text: str) -> str:
 
 def label_name(text: str) -> str:
     return text if text.isascii() and text.isidentifier() else _NOT_IN_LABEL.sub("_", text)
+
+
+def ascii_name(name: str) -> str:
+    """A label's name for Prometheus 2, in the escaping that Prometheus 3 calls `values`."""
+    if name.isascii():
+        return name
+    doubled = name.replace("_", "__")
+    return "U__" + "".join(each if each.isascii() else f"_{ord(each):x}_" for each in doubled)
 
 
 def normalise(pairs: Iterable[tuple[str, str]]) -> Labels:
@@ -32,8 +41,8 @@ def normalise(pairs: Iterable[tuple[str, str]]) -> Labels:
 
 def braced(labels: Mapping[str, str]) -> str:
     """`{a="b"}`, escaped for both PromQL and the text exposition format."""
-    return "{" + ",".join(f'{name}="{_escape(value)}"' for name, value in labels.items()) + "}"
+    return "{" + ",".join(f"{name}={string(value)}" for name, value in labels.items()) + "}"
 
 
-def _escape(value: str) -> str:
-    return value.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
+def string(value: str) -> str:
+    return '"' + value.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n") + '"'

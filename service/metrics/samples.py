@@ -1,5 +1,6 @@
 """What every protocol is decoded into."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -30,6 +31,13 @@ class Kind(IntEnum):
     UNTYPED = 4  # a gauge, since its name says nothing
     POSSIBLE_COUNTER = 5  # named as many gauges are too; a gauge also if it starts out flat
     LIKELY_GAUGE = 6  # named like a counter, but has not behaved like one
+
+
+def kind_by_name(name: str) -> Kind:
+    """The guess for a metric whose sender does not say what it is."""
+    if name.endswith(("_total", "_bucket")):
+        return Kind.LIKELY_COUNTER
+    return Kind.POSSIBLE_COUNTER if name.endswith(("_count", "_sum")) else Kind.UNTYPED
 
 
 class Discard(IntEnum):
@@ -81,9 +89,10 @@ class BatchBuilder:
         self._owners: list[int] = []
         self._times: list[float] = []
         self._values: list[float] = []
+        self._spans: list[float] = []
         self.discarded: Counter[Discard] = Counter()
 
-    def add(self, key: bytes, time: float, value: float) -> None:
+    def add(self, key: bytes, time: float, value: float, span: float = math.nan) -> None:
         # Labels that are sent once can be repeated in the keys of a great many samples.
         self._key_bytes += len(key)
         if self._key_bytes > MOST_KEY_BYTES:
@@ -91,8 +100,12 @@ class BatchBuilder:
         self._owners.append(self._keys.setdefault(key, len(self._keys)))
         self._times.append(time)
         self._values.append(value)
+        self._spans.append(span)
 
     def build(self) -> Batch:
         owners = np.array(self._owners, np.int64)
         times, values = np.array(self._times, np.float64), np.array(self._values, np.float64)
-        return Batch(self._describe, list(self._keys), owners, times, values, self.discarded)
+        batch = Batch(self._describe, list(self._keys), owners, times, values, self.discarded)
+        spans = np.array(self._spans, np.float64)
+        batch.spans = None if np.isnan(spans).all() else spans
+        return batch

@@ -1,17 +1,22 @@
 """Samples in. Senders retry a 5xx for ever, so overload gets one and bad data never does."""
 
+from urllib.parse import parse_qsl
+
 from fastapi import Request, Response
 
-from adesn.service.base.errors import ServiceError, Unsupported
+from adesn.service.base.errors import Malformed, ServiceError, Unsupported
 from adesn.service.base.limits import Limits
 from adesn.service.metrics.protocols import influx, remote_write
 from adesn.service.watches.monitor import Monitor
 from adesn.service.web.bodies import read_body, read_raw
+from adesn.service.web.replies import problem_response
 from adesn.service.web.routing import Wired, feature_router, file_body
 
 router = feature_router("samples")
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
+FORM = "application/x-www-form-urlencoded"
+MOST_STATEMENT_BYTES = 4096
 _OTLP_REPLIES: dict[int | str, dict[str, object]] = {
     status: {"description": description, "content": {PROTOBUF: {}, JSON: {}}}
     for status, description in (
@@ -25,16 +30,27 @@ _OTLP_REPLIES: dict[int | str, dict[str, object]] = {
 @router.post(
     "/api/v1/write",
     status_code=204,
-    openapi_extra=file_body("A WriteRequest, compressed with snappy.", PROTOBUF),
+    openapi_extra=file_body("A request of either version, in snappy or zstd.", PROTOBUF),
 )
 async def write_prometheus(
     request: Request, monitor: Wired[Monitor], limits: Wired[Limits]
-) -> None:
-    """Prometheus remote write 1.0."""
+) -> Response:
+    """Prometheus remote write 1.0 or 2.0, as `Content-Type` says."""
     headers, limit = request.headers, limits.body_bytes
-    remote_write.check_headers(headers.get("content-type", ""), headers.get("content-encoding", ""))
+    version = remote_write.version_of(
+        headers.get("content-type", ""), headers.get("content-encoding", "")
+    )
     body = await read_raw(request.receive, dict(headers.raw), limit)
-    await monitor.write(lambda: remote_write.decode(body, limit), len(body))
+    receipt = remote_write.Receipt()
+    discarded = await monitor.write(
+        lambda: remote_write.decode(body, limit, version, receipt), len(body)
+    )
+    if version == 1:
+        return Response(status_code=204)
+    refusal = receipt.deduct(discarded)
+    reply = problem_response(refusal) if refusal else Response(status_code=204)
+    reply.headers.update(receipt.headers())
+    return reply
 
 
 @router.post(
@@ -49,6 +65,35 @@ async def write_influx(
     """InfluxDB line protocol. `org` and `bucket` may be given, and are ignored."""
     body = await read_body(request.receive, dict(request.headers.raw), limits.body_bytes)
     await monitor.write(lambda: influx.decode(body, precision), len(body))
+
+
+@router.post("/write", status_code=204, openapi_extra=file_body("Line protocol.", "text/plain"))
+async def write_influx_1(
+    request: Request,
+    monitor: Wired[Monitor],
+    limits: Wired[Limits],
+    precision: influx.PrecisionV1 = "ns",
+) -> None:
+    """Line protocol, as InfluxDB 1 takes it. `db` and `rp` may be given, and are ignored."""
+    body = await read_body(request.receive, dict(request.headers.raw), limits.body_bytes)
+    await monitor.write(lambda: influx.decode(body, precision), len(body))
+
+
+@router.head("/ping", status_code=204, include_in_schema=False)
+@router.get("/ping", status_code=204)
+async def ping_influx(response: Response) -> None:
+    """Tells InfluxDB's clients that the server is there."""
+    response.headers["x-influxdb-version"] = "1.8-adesn"
+
+
+@router.post("/query", openapi_extra=file_body("The statement, as the field `q`.", FORM))
+async def query_influx(request: Request, q: str = "") -> dict[str, list[dict[str, int]]]:
+    """Agrees to the `CREATE DATABASE` with which Telegraf starts. There is nothing to create."""
+    body = await read_body(request.receive, dict(request.headers.raw), MOST_STATEMENT_BYTES)
+    statement = q or dict(parse_qsl(body.decode(errors="replace"))).get("q", "")
+    if statement.upper().split()[:2] != ["CREATE", "DATABASE"]:
+        raise Malformed("Of InfluxQL, only CREATE DATABASE is answered. /v1/watches has the data.")
+    return {"results": [{"statement_id": 0}]}
 
 
 @router.post(

@@ -1,5 +1,6 @@
 """Who may make a request: bearer keys with scopes, or, with no key, this machine's own programs."""
 
+import base64
 import hashlib
 import ipaddress
 import re
@@ -21,10 +22,10 @@ log = structlog.get_logger(__name__)
 # A browser cannot set headers on a WebSocket, so it offers the subprotocols `bearer` and its key.
 KEY_SUBPROTOCOL = "bearer"
 
-_PUBLIC = re.compile(r"/(healthz|readyz|openapi\.json|docs|favicon\.ico|console/.*)?")
+_PUBLIC = re.compile(r"/(healthz|readyz|ping|openapi\.json|docs|favicon\.ico|console/.*)?")
 _READING_POST = re.compile(r"/v1/sessions/[^/]+/forecast")
 _STREAMING_POST = re.compile(
-    r"/v1/sessions(/[^/]+/steps?)?|/v1/steps|/api/v[12]/write|/otlp/v1/metrics"
+    r"/v1/sessions(/[^/]+/steps?)?|/v1/steps|/api/v[12]/write|/write|/query|/otlp/v1/metrics"
 )
 _FORWARDING = frozenset(
     b"forwarded via x-forwarded-for x-forwarded-host x-forwarded-proto x-forwarded-server"
@@ -133,6 +134,9 @@ def _key(headers: Mapping[bytes, bytes]) -> bytes:
     scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
     if scheme.lower() in (b"bearer", b"token"):  # InfluxDB clients say Token.
         return key.strip()
+    if scheme.lower() == b"basic":  # InfluxDB 1's send the key as any user's password.
+        with suppress(ValueError):
+            return base64.b64decode(key).partition(b":")[2]
     protocol, _, key = headers.get(b"sec-websocket-protocol", b"").partition(b",")
     return key.strip() if protocol == KEY_SUBPROTOCOL.encode() else b""
 

@@ -27,7 +27,7 @@ log = structlog.get_logger(__name__)
 
 _SAFE_REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
 # Called so often that a line for each success would cost more than the request and bury the rest.
-_QUIET = re.compile(r"/(healthz|readyz|metrics|api/.*|otlp/.*)")
+_QUIET = re.compile(r"/(healthz|readyz|metrics|ping|write|api/.*|otlp/.*)")
 # Their bodies go to disk as they arrive, so they may stall for this many times as long.
 _UPLOAD_PATIENCE = 6
 _UPLOADS = re.compile(r"/v1/(datasets|models/[^/]+/versions)")

@@ -6,11 +6,21 @@ from typing import Literal
 
 from adesn.service.base.errors import Malformed, quoted
 from adesn.service.metrics.labels import NAME, Labels, normalise
-from adesn.service.metrics.samples import Batch, BatchBuilder, Discard, Kind
+from adesn.service.metrics.samples import Batch, BatchBuilder, Discard, Kind, kind_by_name
 
 Precision = Literal["ns", "us", "ms", "s"]
+PrecisionV1 = Literal["", "n", "ns", "u", "us", "ms", "s", "m", "h"]
 
-_PER_SECOND = {"ns": 10**9, "us": 10**6, "ms": 10**3, "s": 1}
+_NANOSECONDS = {
+    **dict.fromkeys(("", "n", "ns"), 1),
+    **dict.fromkeys(("u", "us"), 10**3),
+    "ms": 10**6,
+    "s": 10**9,
+    "m": 60 * 10**9,
+    "h": 3600 * 10**9,
+}
+# Telegraf names a Prometheus metric's field after its type. Its own `mem total=...` is no counter.
+_KIND_OF_FIELD = {"counter": Kind.COUNTER, "gauge": Kind.GAUGE, "total": Kind.UNTYPED}
 # Times in the first year of the epoch are a larger unit read as a smaller one.
 _EARLIEST_SECONDS = 365 * 86_400
 
@@ -28,7 +38,7 @@ _TAG = re.compile(rb",(%b)=(%b)" % (_WORD, _MEASUREMENT))
 _BOOLEANS = {b"t": 1.0, b"true": 1.0, b"f": 0.0, b"false": 0.0}
 
 
-def decode(body: bytes, precision: Precision) -> Batch:
+def decode(body: bytes, precision: PrecisionV1) -> Batch:
     """Lines that cannot be read are counted and skipped, unless no line can be."""
     builder = BatchBuilder(describe)
     now = time.time()
@@ -40,10 +50,11 @@ def decode(body: bytes, precision: Precision) -> Batch:
                 builder.discarded[Discard.MALFORMED] += 1
                 problem = problem or _not_a_point(rest)
             continue
-        seconds = now if stamp is None else int(stamp) / _PER_SECOND[precision]
+        seconds = now if stamp is None else int(stamp) * _NANOSECONDS[precision] / 10**9
         if seconds < _EARLIEST_SECONDS and precision != "s":
             builder.discarded[Discard.BAD_TIME] += len(_FIELD.findall(fields))
-            problem = problem or f"The time {int(stamp)} is not in {precision}. Set `precision`."
+            unit = precision or "ns"
+            problem = problem or f"The time {int(stamp)} is not in {unit}. Set `precision`."
             continue
         readable = True
         for name, text in _FIELD.findall(fields):
@@ -59,9 +70,8 @@ def describe(key: bytes) -> tuple[Labels, Kind]:
     measurement, field = _text(head), _text(escaped_field)
     tags = [(_text(name), _text(value)) for name, value in _TAG.findall(series, len(head))]
     name = measurement if field == "value" else f"{measurement}_{field}"
-    # Telegraf's `mem total=...` is a gauge, though its name here ends in `_total`.
-    counts = field == "counter" or (name.endswith("_total") and field != "total")
-    return normalise([*tags, (NAME, name)]), Kind.LIKELY_COUNTER if counts else Kind.GAUGE
+    labels = normalise([*tags, (NAME, name)])
+    return labels, _KIND_OF_FIELD.get(field, kind_by_name(labels[NAME]))
 
 
 def _not_a_point(line: bytes) -> str:

@@ -35,7 +35,8 @@ def decode(body: bytes, is_json: bool) -> Batch:
                     labels = {**shared, **_attributes(point.attributes), NAME: name}
                     stale = point.flags & _NO_RECORDED_VALUE
                     time = point.time_unix_nano / 1e9 or float("nan")
-                    builder.add(orjson.dumps([labels, kind]), time, STALE if stale else value)
+                    span = _span(point) if kind is Kind.DELTA else float("nan")
+                    builder.add(orjson.dumps([labels, kind]), time, STALE if stale else value, span)
     return builder.build()
 
 
@@ -93,6 +94,12 @@ def _points(metric: Metric) -> Iterator[tuple[str, Kind, Any, float]]:
             yield f"{metric.name}_count", kind, point, point.count
             if shape == "summary" or point.HasField("sum"):
                 yield f"{metric.name}_sum", kind, point, point.sum
+
+
+def _span(point: Any) -> float:
+    """The seconds that a delta covers. A start of 0, or at the point's own time, is unknown."""
+    start, end = point.start_time_unix_nano, point.time_unix_nano
+    return (end - start) / 1e9 if 0 < start < end else float("nan")
 
 
 def _resource_labels(attributes: Iterable[KeyValue]) -> Labels:

@@ -1,25 +1,28 @@
-"""Prometheus remote write 1.0: a protobuf `WriteRequest` in snappy's block format.
+"""Prometheus remote write: 1.0 and 2.0 in, in snappy's block format or zstd, and 1.0 out."""
 
-    WriteRequest {1: TimeSeries}      TimeSeries {1: Label, 2: Sample, 4: Histogram}
-    Label {1: name, 2: value}         Sample {1: double value, 2: int64 milliseconds}
-
-A protobuf library would build a dozen objects for each sample. The scanner here builds none,
-and leaves a series' labels as the bytes they came in.
-"""
-
+import re
 import struct
-from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import IntEnum
 from functools import lru_cache
+from itertools import pairwise
 
 import cramjam
 import numpy as np
-from numpy.typing import NDArray
 
-from adesn.core.numeric.jit import compiled, entry
 from adesn.service.base.errors import Malformed, TooLarge, Unsupported
-from adesn.service.metrics.labels import NAME, Labels, normalise
-from adesn.service.metrics.samples import Batch, Discard, Kind
+from adesn.service.metrics.labels import NAME, Labels, metric_name, normalise
+from adesn.service.metrics.protocols import scanning
+from adesn.service.metrics.protocols.scanning import FIRST, SECOND, TIME, VALUE, Integers, Scan
+from adesn.service.metrics.samples import (
+    MOST_KEY_BYTES,
+    STALE_BITS,
+    Batch,
+    Discard,
+    Kind,
+    kind_by_name,
+)
 
 HEADERS = {
     "content-type": "application/x-protobuf",
@@ -27,53 +30,193 @@ HEADERS = {
     "x-prometheus-remote-write-version": "0.1.0",
 }
 
-Bytes = NDArray[np.uint8]
-Integers = NDArray[np.int64]
-
-# A field's tag is its number, shifted, and its wire type.
-_FIRST, _SECOND, _HISTOGRAM, _VALUE, _TIME = 0x0A, 0x12, 0x22, 0x09, 0x10
-
-
-def check_headers(content_type: str, encoding: str) -> None:
-    """Refuse what would be misread. Senders fall back to 1.0 and snappy on a 415."""
-    if "proto=" in content_type and "prometheus.WriteRequest" not in content_type:
-        raise Unsupported("Only remote write 1.0 is read: send prometheus.WriteRequest.")
-    if encoding.lower() not in ("snappy", ""):
-        raise Unsupported("Content-Encoding must be snappy.")
+_VERSIONS = {"prometheus.WriteRequest": 1, "io.prometheus.write.v2.Request": 2}
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+# What a key's part adds to its name. A native histogram gives a series of each of the last two.
+_PARTS = ("", "_count", "_sum")
+_CUMULATIVE = ("_count", "_sum", "_bucket")
 
 
-def decode(body: bytes, limit: int) -> Batch:
+class MetricType(IntEnum):
+    """The type of a metric family, with the numbers that both versions use."""
+
+    COUNTER = 1
+    GAUGE = 2
+    HISTOGRAM = 3
+    GAUGE_HISTOGRAM = 4
+    SUMMARY = 5
+    INFO = 6
+    STATE_SET = 7
+
+
+@dataclass
+class Receipt:
+    """What a sender of 2.0 is told was written. That includes what no watch wants."""
+
+    samples: int = 0
+    histograms: int = 0
+
+    def deduct(self, discarded: Mapping[Discard, int]) -> Malformed | None:
+        """Take off what was invalid. If anything was, 2.0 asks for an error as the reply."""
+        invalid = {why: discarded.get(why, 0) for why in (Discard.BAD_LABELS, Discard.BAD_TIME)}
+        total = sum(invalid.values())
+        if not total:
+            return None
+        self.histograms = max(self.histograms - max(total - self.samples + 1, 0) // 2, 0)
+        self.samples = max(self.samples - total, 0)
+        reasons = (f"{count} {why.name.lower()}" for why, count in invalid.items() if count)
+        return Malformed(f"Discarded: {', '.join(reasons)}. Any other samples were taken.")
+
+    def headers(self) -> dict[str, str]:
+        counts = {"samples": self.samples, "histograms": self.histograms, "exemplars": 0}
+        return {f"x-prometheus-remote-write-{what}-written": str(n) for what, n in counts.items()}
+
+
+def version_of(content_type: str, encoding: str) -> int:
+    """Refuses what would be misread, with the 415 on which senders fall back."""
+    named = re.search(r';\s*proto="?([^";\s]*)', content_type, re.IGNORECASE)
+    if named and named[1] not in _VERSIONS:
+        raise Unsupported(f"Content-Type's `proto` must be {' or '.join(_VERSIONS)}.")
+    if encoding.lower() not in ("snappy", "zstd", ""):
+        raise Unsupported("Content-Encoding must be snappy or zstd.")
+    return _VERSIONS[named[1]] if named else 1
+
+
+def decode(body: bytes, limit: int, version: int = 1, receipt: Receipt | None = None) -> Batch:
     message = _expand(body, limit)
-    data = np.frombuffer(message, np.uint8)
-    spans, samples, histograms = _scan(data)
-    keys = [message[start:end] for start, end in zip(*spans.tolist(), strict=True)]
+    try:
+        found = scanning.scan(np.frombuffer(message, np.uint8), version)
+        keys = _sent_keys(message, found) if version == 1 else _spelled_keys(message, found)
+    except ValueError as error:
+        raise Malformed(f"The body is not remote write {version}.0: {error}.") from None
+    samples = found.samples
+    if found.histograms.size:
+        samples = np.hstack([samples, *_counts_and_sums(found.histograms, keys)])
+        used, samples[0] = np.unique(samples[0], return_inverse=True)
+        keys = [keys[place] for place in used.tolist()]
     owners, milliseconds, bits = samples
-    discarded = Counter({Discard.UNSUPPORTED_TYPE: histograms})
-    return Batch(describe, keys, owners, milliseconds / 1000, bits.view(np.float64), discarded)
+    batch = Batch(describe, keys, owners, milliseconds / 1000, bits.view(np.float64))
+    if version == 1:
+        batch.kinds = _declared_kinds(message, found.names)
+    if receipt is not None:
+        receipt.samples, receipt.histograms = found.samples.shape[1], found.histograms.shape[1]
+    return batch
 
 
 def describe(key: bytes) -> tuple[Labels, Kind]:
-    spans = _scan_labels(np.frombuffer(key, np.uint8)).tolist()
+    metric_type, part, key = _take_apart(key)
+    spans = scanning.scan_labels(np.frombuffer(key, np.uint8)).tolist()
     labels = normalise((key[a:b].decode(), key[c:d].decode()) for a, b, c, d in spans)
+    if part:
+        labels[NAME] = labels.get(NAME, "") + _PARTS[part]
+    return labels, _kind(labels, metric_type)
+
+
+def _take_apart(key: bytes) -> tuple[int, int, bytes]:
+    if key and key[0] == scanning.TYPED:
+        return key[1], key[2], key[scanning.PREFIX_BYTES :]
+    return 0, 0, key
+
+
+def _kind(labels: Labels, metric_type: int) -> Kind:
+    """A series comes with the type of its whole family, in which gauges stand beside counters."""
     name = labels.get(NAME, "")
-    if name.endswith(("_total", "_bucket")):
-        return labels, Kind.COUNTER
-    return labels, Kind.LIKELY_COUNTER if name.endswith(("_count", "_sum")) else Kind.GAUGE
+    if not MetricType.COUNTER <= metric_type <= MetricType.STATE_SET:
+        return kind_by_name(name)
+    if metric_type == MetricType.COUNTER:
+        return Kind.GAUGE if name.endswith("_created") else Kind.COUNTER
+    if metric_type == MetricType.HISTOGRAM or (
+        metric_type == MetricType.SUMMARY and "quantile" not in labels
+    ):
+        return Kind.COUNTER if name.endswith(_CUMULATIVE) else Kind.GAUGE
+    return Kind.GAUGE
+
+
+def _declared_kinds(message: bytes, families: Integers) -> dict[str, Kind]:
+    """1.0's metadata, by the names of each family's series."""
+    implied: dict[str, Kind] = {}
+    stated: dict[str, Kind] = {}
+    for start, stop, metric_type in families.T.tolist():
+        name = metric_name(message[start:stop].decode(errors="replace"))
+        match metric_type:
+            case MetricType.COUNTER if name.endswith("_total"):
+                stated[name] = Kind.COUNTER
+            case MetricType.COUNTER:
+                # OpenMetrics leaves `_total` off a family's name, and then the bare name may be a
+                # gauge's, as Go's `go_memstats_alloc_bytes` is. In the older format it is exact.
+                implied |= {f"{name}_total": Kind.COUNTER, name: Kind.LIKELY_COUNTER}
+            case MetricType.HISTOGRAM | MetricType.SUMMARY:
+                implied |= {name + suffix: Kind.COUNTER for suffix in _CUMULATIVE}
+            case MetricType.GAUGE_HISTOGRAM:
+                implied[f"{name}_bucket"] = Kind.GAUGE
+            case MetricType.GAUGE | MetricType.STATE_SET:
+                stated[name] = Kind.GAUGE
+    return implied | stated
+
+
+def _sent_keys(message: bytes, found: Scan) -> list[bytes]:
+    return [message[start:end] for start, end in zip(*found.series[:2].tolist(), strict=True)]
+
+
+def _spelled_keys(message: bytes, found: Scan) -> list[bytes]:
+    data = np.frombuffer(message, np.uint8)
+    bounds = scanning.spell_keys(data, found.series, found.names, np.empty(0, np.uint8))
+    if bounds[-1] > MOST_KEY_BYTES:
+        raise TooLarge("The body holds too many series for the size of their labels.")
+    out = np.empty(bounds[-1], np.uint8)
+    scanning.spell_keys(data, found.series, found.names, out)
+    spelled = out.tobytes()
+    return [spelled[start:end] for start, end in pairwise(bounds.tolist())]
+
+
+def _counts_and_sums(histograms: Integers, keys: list[bytes]) -> list[Integers]:
+    """Native histograms as two tables of samples, whose series are added to `keys`."""
+    owners, times, counts, sums, is_float, is_gauge = histograms
+    counts = np.where(is_float, counts, counts.view(np.uint64).astype(np.float64).view(np.int64))
+    # Only the sum carries a stale marker, which has no reset hint to tell a gauge by.
+    counts[sums == STALE_BITS] = STALE_BITS
+    gauges = set(owners[is_gauge == 1].tolist())
+    distinct, places = np.unique(owners, return_inverse=True)
+    first = len(keys)
+    for owner in distinct.tolist():
+        metric_type, _, labels = _take_apart(keys[owner])
+        if metric_type != MetricType.GAUGE_HISTOGRAM:
+            metric_type = MetricType.GAUGE_HISTOGRAM if owner in gauges else MetricType.HISTOGRAM
+        keys += [bytes([scanning.TYPED, metric_type, part]) + labels for part in (1, 2)]
+    places = first + 2 * places
+    return [np.array([places, times, counts]), np.array([places + 1, times, sums])]
+
+
+def _expand(body: bytes, limit: int) -> bytes:
+    too_large = f"The body expands past the limit of {limit:,} bytes."
+    try:
+        # No snappy block starts so, and vmagent's queue can hold bodies of both sorts.
+        if body.startswith(_ZSTD_MAGIC):
+            # A frame need not declare its size. Pages that are not written to cost nothing.
+            room = np.empty(limit, np.uint8)
+            return room[: cramjam.zstd.decompress_into(body, room.data)].tobytes()
+        if cramjam.snappy.decompress_raw_len(body) > limit:
+            raise TooLarge(too_large)
+        return bytes(cramjam.snappy.decompress_raw(body))
+    except cramjam.DecompressionError as error:
+        if "failed to write whole buffer" in str(error):
+            raise TooLarge(too_large) from None
+        raise Malformed(f"The body is not in snappy's block format or zstd: {error}.") from None
 
 
 def encode_labels(labels: Mapping[str, str]) -> bytes:
     return b"".join(
-        _nested(_FIRST, _nested(_FIRST, name.encode()) + _nested(_SECOND, value.encode()))
+        _nested(FIRST, _nested(FIRST, name.encode()) + _nested(SECOND, value.encode()))
         for name, value in sorted(labels.items())
     )
 
 
 def encode_request(labels: Iterable[bytes], values: Iterable[float], time: float) -> bytes:
     """A body with one sample for each series, given the series' encoded labels."""
-    stamp = b"%c%b" % (_TIME, _encode_varint(round(time * 1000)))
-    head = b"%c%c%c" % (_SECOND, 9 + len(stamp), _VALUE)
+    stamp = b"%c%b" % (TIME, _encode_varint(round(time * 1000)))
+    head = b"%c%c%c" % (SECOND, 9 + len(stamp), VALUE)
     series = (
-        _nested(_FIRST, b"%b%b%b%b" % (own, head, struct.pack("<d", value), stamp))
+        _nested(FIRST, b"%b%b%b%b" % (own, head, struct.pack("<d", value), stamp))
         for own, value in zip(labels, values, strict=True)
     )
     return bytes(cramjam.snappy.compress_raw(b"".join(series)))
@@ -91,116 +234,3 @@ def _encode_varint(number: int) -> bytes:
         number >>= 7
     encoded.append(number)
     return bytes(encoded)
-
-
-def _expand(body: bytes, limit: int) -> bytes:
-    try:
-        if cramjam.snappy.decompress_raw_len(body) > limit:
-            raise TooLarge(f"The body expands past the limit of {limit:,} bytes.")
-        return bytes(cramjam.snappy.decompress_raw(body))
-    except cramjam.DecompressionError as error:
-        raise Malformed(f"The body is not in snappy's block format: {error}.") from None
-
-
-def _scan(data: Bytes) -> tuple[Integers, Integers, int]:
-    # The first pass has no room to write in, and only counts.
-    try:
-        series, count, _ = _scan_into(data, np.empty((2, 0), np.int64), np.empty((3, 0), np.int64))
-    except ValueError:
-        raise Malformed("The body is not a protobuf WriteRequest.") from None
-    if count > len(data) // 8 + 1000:  # Empty samples, which would take 12 times their size.
-        raise Malformed("The body's samples have no times.")
-    spans, samples = np.empty((2, series), np.int64), np.empty((3, count), np.int64)
-    return spans, samples, _scan_into(data, spans, samples)[2]
-
-
-@compiled
-def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
-    number = 0
-    for shift in range(0, 64, 7):
-        if at >= end:
-            break
-        byte = int(np.int64(data[at]))
-        at += 1
-        number |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            return number, at
-    raise ValueError("a number is cut short")
-
-
-@compiled
-def _field(data: Bytes, at: int, end: int) -> tuple[int, int, int]:
-    """The tag of the field at `at`, and where its content starts and stops."""
-    tag, start = _varint(data, at, end)
-    wire = tag & 7
-    if wire == 0:
-        size = _varint(data, start, end)[1] - start
-    elif wire == 2:
-        size, start = _varint(data, start, end)
-    else:
-        size = 8 if wire == 1 else 4 if wire == 5 else -1
-    if tag < 8 or size < 0 or size > end - start:
-        raise ValueError("a field is cut short")
-    return tag, start, start + size
-
-
-@compiled
-def _sample(data: Bytes, at: int, end: int) -> tuple[int, int]:
-    """A sample's time and the bits of its value. A field that is zero is not sent."""
-    time = bits = 0
-    while at < end:
-        tag, start, at = _field(data, at, end)
-        if tag == _TIME:
-            time = _varint(data, start, at)[0]
-        elif tag == _VALUE:
-            bits = 0
-            for place in range(8):
-                bits |= int(np.int64(data[start + place])) << 8 * place
-    return time, bits
-
-
-@entry
-def _scan_into(data: Bytes, spans: Integers, samples: Integers) -> tuple[int, int, int]:
-    """Fill in each series' span of labels and each sample's owner, time and bits; count them."""
-    series = count = histograms = following = 0
-    while following < len(data):
-        tag, at, following = _field(data, following, len(data))
-        if tag != _FIRST:
-            continue
-        first = last = 0
-        before = count
-        while at < following:
-            field = at
-            tag, start, at = _field(data, at, following)
-            if tag == _FIRST:
-                first, last = first or field, at
-            elif tag == _SECOND:
-                time, bits = _sample(data, start, at)
-                if count < samples.shape[1]:
-                    samples[0, count], samples[1, count], samples[2, count] = series, time, bits
-                count += 1
-            elif tag == _HISTOGRAM:
-                histograms += 1
-        if count > before:
-            if series < spans.shape[1]:
-                spans[0, series], spans[1, series] = first, last
-            series += 1
-    return series, count, histograms
-
-
-@entry
-def _scan_labels(data: Bytes) -> Integers:
-    """Where each label's name and value start and stop."""
-    spans = np.zeros((len(data) // 2, 4), np.int64)
-    count = following = 0
-    while following < len(data):
-        tag, at, following = _field(data, following, len(data))
-        if tag != _FIRST:
-            continue
-        while at < following:
-            tag, start, at = _field(data, at, following)
-            if tag in (_FIRST, _SECOND):
-                column = 0 if tag == _FIRST else 2
-                spans[count, column], spans[count, column + 1] = start, at
-        count += 1
-    return spans[:count]

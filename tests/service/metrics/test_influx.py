@@ -40,9 +40,19 @@ def test_it_reads_what_the_official_client_writes(tag, value):
     assert read(line.to_line_protocol().encode()) == [(expected, 1_700_000_000, value)]
 
 
-@pytest.mark.parametrize(("precision", "zeros"), [("ns", 9), ("us", 6), ("ms", 3), ("s", 0)])
-def test_precision(precision, zeros):
-    assert read(b"a b=1 1700000000" + b"0" * zeros, precision)[0][1] == 1_700_000_000
+@pytest.mark.parametrize(
+    ("precision", "an_hour"),
+    [
+        *((name, 3600 * 10**9) for name in ("ns", "n", "")),
+        *((name, 3600 * 10**6) for name in ("us", "u")),
+        ("ms", 3_600_000),
+        ("s", 3600),
+        ("m", 60),
+        ("h", 1),
+    ],
+)
+def test_precision(precision, an_hour):
+    assert read(b"a b=1 %d" % (500_000 * an_hour), precision)[0][1] == 1_800_000_000
 
 
 def test_a_line_without_a_time_is_from_now():
@@ -69,6 +79,22 @@ def test_long_tags_cannot_be_multiplied_by_many_fields():
         influx.decode(b"a,b=" + b"c" * 2**20 + b" " + b"d=1," * 10_000 + b"d=1", "s")
 
 
-def test_a_field_named_total_is_a_gauge():
-    assert influx.describe(b"mem\ntotal")[1] is Kind.GAUGE
-    assert influx.describe(b"requests_total\nvalue")[1] is Kind.LIKELY_COUNTER
+@pytest.mark.parametrize(
+    ("key", "kind"),
+    [
+        (b"mem\ntotal", Kind.UNTYPED),
+        (b"requests_total\nvalue", Kind.LIKELY_COUNTER),
+        (b"wait\ncount", Kind.POSSIBLE_COUNTER),
+        (b"packets\ncounter", Kind.COUNTER),
+        (b"hosts_total\ngauge", Kind.GAUGE),
+    ],
+)
+def test_only_telegrafs_typed_fields_are_more_than_a_guess(key, kind):
+    assert influx.describe(key)[1] is kind
+
+
+def test_names_outside_ascii_stay_apart():
+    found = read("room,楼=1,层=2 温度=21,湿度=60 17".encode())
+    assert [own for own, _, _ in found] == [
+        {"__name__": name, "楼": "1", "层": "2"} for name in ("room_温度", "room_湿度")
+    ]

@@ -61,3 +61,11 @@ def test_no_recorded_value_is_a_stale_marker():
 def test_other_bodies_are_malformed(body, is_json):
     with pytest.raises(Malformed):
         otlp.decode(body, is_json)
+
+
+def test_a_delta_covers_the_time_since_its_own_start():
+    starts = ["1699999940000000000", "0", AT["timeUnixNano"]]
+    points = [{**AT, "startTimeUnixNano": start, "asInt": "1"} for start in starts]
+    batch = decode({"sum": {"aggregationTemporality": 1, "dataPoints": points}})
+    np.testing.assert_array_equal(batch.spans, [60, np.nan, np.nan])
+    assert decode({"sum": {"aggregationTemporality": 2, "dataPoints": points}}).spans is None

@@ -1,6 +1,8 @@
+import time
+
 import pytest
 
-from adesn.service.metrics.labels import braced, normalise
+from adesn.service.metrics.labels import ascii_name, braced, normalise
 from adesn.service.metrics.selectors import Selector
 
 SERIES = {"__name__": "http_load", "job": "api", "path": 'a"b\\c,}\n'}
@@ -21,6 +23,19 @@ SERIES = {"__name__": "http_load", "job": "api", "path": 'a"b\\c,}\n'}
         ('http_load{zone=""}', True),
         ('http_load{zone!=""}', False),
         (braced(SERIES), True),
+        ('{"http.load"}', True),
+        ('{"http.load", "job"="db"}', False),
+        ('http_load{__name__="http.load"} # and "more"', True),
+        ('{job=~"[^[:digit:]]+"}', True),
+        (r"{job=~`\pL+`}", True),
+        (r"{job=~`\Qa.i\E`}", False),
+        (r'{job="\x61\160\u0069"}', True),
+        (r'{__name__=~"http\\.lo.*"}', True),
+        (r"{__name__=~`\Qhttp.load`}", True),
+        ('{__name__=~"(?i-s:HTTP)[.]l[a-z]{1,3}"}', True),
+        ('{__name__=~"http-load"}', True),
+        ('{__name__=~"[^_]+"}', False),
+        (r"{job='api', __name__!~`http\..*`}", False),
     ],
 )
 def test_matching(text, matches):
@@ -33,10 +48,17 @@ def test_matching(text, matches):
         ("rate(a[5m])", "`query`"),
         ("", "needs a metric name"),
         ('{job=~".*"}', "needs a metric name"),
-        ("a{job=api}", "cannot read the matcher"),
+        ("a{job=api}", "cannot read"),
+        ("a offset 5m", "cannot read"),
+        ('a{b="c" or d="e"}', "cannot read"),
+        ('a{b="c}', "cannot read"),
+        ("a{,}", "cannot read"),
+        ("(" * 4000, "cannot read"),
+        ('{job!="api"}', "needs a metric name"),
         ('a{job=~"("}', "not a regular expression"),
         ('a{job=~"\\d"}', "unknown escape"),
-        ('a{job=~"[[:digit:]]"}', "not supported"),
+        (r'a{job="\xff"}', "UTF-8"),
+        ('a{job=~"((a{999}){999}){999}"}', "not a regular expression"),
     ],
 )
 def test_a_bad_selector_names_the_cause(text, cause):
@@ -49,3 +71,37 @@ def test_names_that_become_one_keep_both_values():
         "_9": "x",
         "a_b": "1;2",
     }
+
+
+@pytest.mark.parametrize(
+    ("text", "sent"),
+    [
+        ('queue.depth{a.b="x"}', {"__name__": "queue.depth", "a.b": "x"}),
+        ('5xx{0=""}', {"__name__": "5xx"}),
+        ("inf", {"__name__": "inf"}),
+        ('offset{by="a\nb"}', {"__name__": "offset", "by": "a\nb"}),
+        ('温度{楼="1"}', {"__name__": "温度", "楼": "1"}),
+    ],
+)
+def test_names_need_not_be_promqls(text, sent):
+    assert Selector(text).matches(normalise(sent.items()))
+
+
+def test_a_stored_pattern_that_is_not_re2_still_works():
+    selector = Selector('m{pod=~"(?!canary).*"}')
+    assert "RE2" in selector.objection
+    assert selector.matches({"__name__": "m", "pod": "web"})
+    assert not selector.matches({"__name__": "m", "pod": "canary-1"})
+
+
+@pytest.mark.parametrize(
+    "pattern", ["([a-z0-9]+-?)+-canary", "(?!x)([a-z0-9]|[a-z0-9-]{1,2})+[XY]"]
+)
+def test_no_pattern_can_freeze_the_server(pattern):
+    selector, began = Selector(f'm{{pod=~"{pattern}"}}'), time.process_time()
+    assert not selector.matches({"__name__": "m", "pod": "checkout-service-7d9f8b6c5d-x2x4z" * 3})
+    assert time.process_time() - began < 1
+
+
+def test_a_label_outside_ascii_is_published_in_prometheus_own_escaping():
+    assert [ascii_name(name) for name in ("a_b", "a_é")] == ["a_b", "U__a___e9_"]

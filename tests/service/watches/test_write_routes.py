@@ -86,8 +86,8 @@ def test_its_own_output_is_never_watched(api):
         (b"not snappy", {}, 400),
         (b"\x03\x08abc", {}, 400),
         (b"\xff\xff\xff\xff\x07", {}, 413),
-        (write_body([]), {"content-encoding": "zstd"}, 415),
-        (write_body([]), {"content-type": "x;proto=io.prometheus.write.v2.Request"}, 415),
+        (write_body([]), {"content-encoding": "gzip"}, 415),
+        (write_body([]), {"content-type": "x;proto=io.prometheus.write.v3.Request"}, 415),
     ],
 )
 def test_remote_write_refusals_are_never_5xx(api, body, headers, status):
