@@ -115,7 +115,7 @@ def read_witnesses(document: Document) -> Witnesses | None:
     fields = {name: document.get(f"witnesses.{name}") for name in WITNESS.names or ()}
     if all(field is None for field in fields.values()):
         return None
-    witnesses = np.empty(np.size(fields["row"]), WITNESS)
+    witnesses = np.empty(np.size(document.get("witnesses.row", 0)), WITNESS)
     for name, field in fields.items():
         kind = (field.dtype, field.shape) if isinstance(field, np.ndarray) else None
         require(kind == (WITNESS[name], witnesses.shape), "witnesses")

@@ -72,7 +72,7 @@ class Access:
         self._local_host = b""
 
     def check(
-        self, method: str, path: str, headers: Mapping[bytes, bytes], http: str | None
+        self, method: str, path: str, headers: Mapping[bytes, bytes], http: str | None = None
     ) -> None:
         needed = scope_needed(method, path)
         if needed is Scope.PUBLIC:

@@ -31,10 +31,10 @@ def test_no_connection_can_write_during_a_checkpoint(tmp_path):
     @sa.event.listens_for(database.engine, "before_cursor_execute")
     def race(_connection, _cursor, statement, *_):
         if "wal_checkpoint" in statement:
-            with closing(sqlite3.connect(database.url.database, timeout=0)) as other:
-                refused.append(
-                    pytest.raises(sqlite3.OperationalError, other.execute, "DELETE FROM t")
-                )
+            other = sqlite3.connect(database.url.database, timeout=0)
+            with closing(other), pytest.raises(sqlite3.OperationalError) as error:
+                other.execute("DELETE FROM t")
+            refused.append(error)
 
     database.checkpoint()
     assert [str(each.value) for each in refused] == ["database is locked"]

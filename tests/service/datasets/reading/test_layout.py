@@ -207,3 +207,18 @@ def test_the_request_body_is_taken_literally(read):
 def test_a_label_that_never_changes_is_reported_as_such(read):
     table = read("itemid,clock,value\n7,1700000000,1\n7,1700000060,2\n")
     assert table.dropped == {"itemid": "Column 'itemid' is '7' in every row."}
+
+
+@pytest.mark.parametrize("title", ["Pump Station Log", "pump station log\n"])
+def test_a_title_of_as_many_words_as_columns_is_not_the_header(read, title):
+    rows = "2024-01-01 10:00:00 1.5\n2024-01-01 10:01:00 2.5\n"
+    assert list(read(f"{title}\ntime flow\n{rows}").values) == ["flow"]
+
+
+@pytest.mark.parametrize("title", ["Pump station log", "Pump Station Log\n", "readings of today:"])
+def test_a_line_that_may_be_a_title_or_the_header_is_asked_about(read, title):
+    content = f"{title}\n1.5 2.5 3.5\n1.6 2.4 3.7\n"
+    with pytest.raises(Invalid, match=r"title.*header="):
+        read(content)
+    assert list(read(content, header=False).values) == ["column_1", "column_2", "column_3"]
+    assert list(read(content, header=True).values) == title.split()

@@ -93,3 +93,12 @@ def test_a_round_outlier_is_missing_only_if_columns_share_it(read):
     shared = column([f"{cell};{cell}" for cell in cells], name="x;y")
     assert np.isnan(read(shared).values["x"][-1])
     assert read(shared, missing="none").values["x"][-1] == -500
+
+
+def test_quoted_commas_are_asked_about_unless_a_cell_settles_them(read):
+    content = 'day,x\n2024-01-01,"12,974"\n2024-01-02,0\n2024-01-03,"3,100"\n'
+    with pytest.raises(Invalid, match=r"'12,974' in row 2.*decimal="):
+        read(content)
+    assert read(content, decimal=",").values["x"].tolist() == [12.974, 0, 3.1]
+    assert read(content, decimal=".").values["x"].tolist() == [12974, 0, 3100]
+    assert read(content.replace(",0\n", ",987\n")).values["x"].tolist() == [12974, 987, 3100]
