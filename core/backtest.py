@@ -151,12 +151,10 @@ def _is_timed(model: Model, times: Floats) -> bool:
 
 
 def _first_following(trained: Stream, times: Floats) -> int:
-    """The first row that carries on from the training data."""
-    later = int(np.count_nonzero(times <= trained.last_time))
-    # The last training row may have a stray time, and then rows that are earlier follow it too.
-    if later and trained.last_time not in times:
-        return bisect_left(times[:later].tolist(), True, key=trained.takes)
-    return later
+    """The first row that carries on from the training data, whose last time may be a stray."""
+    earlier = times[times < trained.last_time].tolist()
+    first = bisect_left(earlier, True, key=trained.takes)
+    return first if first < len(earlier) else int(np.count_nonzero(times <= trained.last_time))
 
 
 def _report(

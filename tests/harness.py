@@ -7,6 +7,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -158,3 +159,20 @@ class Postgres:
         with psycopg.connect(f"{base}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return f"{base}/{name}"
+
+
+@contextmanager
+def pooler(cluster):
+    """PgBouncer in transaction mode. Gives a function that points a database's URL at it."""
+    port, folder = free_port(), cluster.folder
+    (folder / "pgbouncer.ini").write_text(
+        f"[databases]\n* = host=127.0.0.1 port={cluster.port} user=adesn\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+        "auth_type = any\npool_mode = transaction\nserver_round_robin = 1\n"
+    )
+    command = [program("pgbouncer", "/usr/sbin"), "--quiet", "pgbouncer.ini"]
+    with subprocess.Popen(command, cwd=folder, user=cluster.user) as process:
+        try:
+            yield lambda url: url.replace(f":{cluster.port}/", f":{port}/")
+        finally:
+            process.kill()

@@ -28,7 +28,7 @@ class Fed:
         samples = new_samples(np.size(times))
         samples["time"], samples["value"] = times, values
         samples["span"], samples["member"] = span, member
-        entry = Entry(self.now, in_order(samples), self.listening_since)
+        entry = Entry(float(self.now), in_order(samples), self.listening_since)
         if not self.fleet.seq:
             entry.new_keys, entry.new = [b"{}"], np.array([[0, self.kind]])
         fates = apply(self.fleet, self.fleet.seq + 1, Entry.load(entry.dump()))

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from benchmarks import kills
+from benchmarks.kills import trial as kills
 from tests.harness import Server, eventually
 from tests.parts.jobs import imported_model, records, slow_job, starts, succeeds_once, worker_of
 
@@ -13,7 +13,7 @@ from tests.parts.jobs import imported_model, records, slow_job, starts, succeeds
 def test_random_kills_change_no_answer(tmp_path, backend, new_database):
     replicas = 1 if backend == "sqlite" else 2
     tally = kills.trial(tmp_path, new_database(), replicas, kills=2)
-    assert tally.acknowledged > 0
+    assert min(tally.rows, tally.samples, tally.promotions, tally.trainings) > 0
     assert tally.faults == 0, tally
 
 

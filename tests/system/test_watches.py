@@ -75,6 +75,7 @@ def test_the_config_file_owns_its_watches(tmp_path, start_server):
     assert [(each["name"], each["configured"]) for each in listed] == [
         ("kept", True),
         ("made", False),
+        ("removed", False),
     ]
     assert (watch.get()["spec"]["direction"], watch.one()["y"]) == ("up", 1)
 

@@ -136,6 +136,7 @@ def overdue(fleet: Fleet, now: float) -> NDArray[np.int64]:
         slots.append(fleet.groups.parts["slot"][fleet.groups.due(series, step, now)])
     if (idle := (series["kind"] == Kind.DELTA) & (series["samples"] > 0) & ~series["ended"]).any():
         idle &= idle_until(series, now, step) >= series["phase"] + (series["index"] + 1) * step
+        idle[fleet.groups.parts["slot"]] = False
         if idle.any():
             slots.append(np.flatnonzero(idle & ~presence(series, fleet.spec, now).ended))
     return np.unique(np.concatenate(slots))

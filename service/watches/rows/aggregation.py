@@ -155,7 +155,10 @@ def _due(
     for part in parts:
         slot, index, waited = part["slot"], part["index"], now - part["arrived_at"]
         overtaken = waited >= HOLD_SECONDS and furthest[slot] >= index + 2
-        following = index <= min(series[slot]["closed"] + 2, furthest[slot])
+        # A step far ahead of where time has brought the aggregate may be one member's stray.
+        one = series[slot]
+        due_next = max(one["closed"], (one["sample_time"] + now - waited - one["seen_at"]) / step)
+        following = index <= min(due_next + 2, furthest[slot]) or one["kind"] == Kind.DELTA.value
         if overtaken or (following and waited >= 1.5 * step + LATE_SECONDS):
             last[slot] = max(last[slot], index)
     due = np.empty(len(parts), np.bool_)

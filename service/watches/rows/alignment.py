@@ -87,7 +87,7 @@ def _align(
         one, time, follows = series[place], sample["time"], i > 0 and places[i - 1] == place
         fresh = fresh or not follows  # None of the series' samples has been taken yet.
         ahead = i + MOST_REORDERED
-        may_wait = fresh or ahead >= len(samples) or places[ahead] != place
+        may_wait = fresh or sample["held"] or ahead >= len(samples) or places[ahead] != place
         room = 3 + (rules.most_idle if one["kind"] == Kind.DELTA.value else 0)
         if count + room > len(rows):
             rows = np.concatenate((rows, np.empty(len(rows) + room, ROW)))

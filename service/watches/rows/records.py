@@ -12,7 +12,8 @@ Records = NDArray[Any]
 # A sample with no time is a *tick*: it says only that time has passed for its series.
 SAMPLE = np.dtype(
     [
-        ("slot", "i8"),
+        ("slot", "i4"),
+        ("held", "i4"),  # 1 once it has had to wait.
         ("time", "f8"),
         ("value", "f8"),
         ("span", "f8"),  # The seconds that a delta covers; NaN if it does not say.

@@ -87,11 +87,11 @@ def _name_series(fleet: Fleet, seq: int, entry: Entry) -> None:
 
 
 def _take_series(fleet: Fleet, seq: int, samples: Records, rules: Rules) -> tuple[Records, Fates]:
-    slots = np.ascontiguousarray(samples["slot"])
+    slots = samples["slot"].astype(np.int64)
     if kinds.weigh(fleet.series, slots, samples):
         _correct_kinds(fleet, seq, slots[kinds.disproved(fleet.series, slots)])
     samples = _with_waiting(fleet, samples)
-    rows, fates = align(fleet.series, np.ascontiguousarray(samples["slot"]), samples, rules)
+    rows, fates = align(fleet.series, samples["slot"].astype(np.int64), samples, rules)
     counts = _settle(fleet, samples, fates)
     if counts[PAST]:
         past = samples[fates == PAST]
@@ -121,10 +121,11 @@ def _take_members(fleet: Fleet, seq: int, samples: Records, rules: Rules) -> tup
     counts[Discard.OUT_OF_ORDER] += late + counts[PAST]
     counts[TAKEN] -= late
 
-    closed = np.concatenate([groups.close(series, slots, how, rules.step, rules.now), ticks])
+    closed = groups.close(series, slots, how, rules.step, rules.now)
+    closed = np.concatenate([closed, ticks[~np.isin(ticks["slot"], groups.parts["slot"])]])
     closed = closed[np.argsort(closed["slot"], kind="stable")]
     own = rules._replace(ordered=True, rates=True)
-    return align(series, np.ascontiguousarray(closed["slot"]), closed, own)[0], counts
+    return align(series, closed["slot"].astype(np.int64), closed, own)[0], counts
 
 
 def _correct_kinds(fleet: Fleet, seq: int, slots: NDArray[np.int64]) -> None:
@@ -149,6 +150,7 @@ def _settle(fleet: Fleet, samples: Records, fates: NDArray[np.uint8]) -> Fates:
     counts = np.bincount(fates, minlength=SETS_CLOCK + 1)
     if counts[HELD]:
         fleet.waiting = np.concatenate([fleet.waiting, samples[fates == HELD]])
+        fleet.waiting["held"] = 1
     return counts
 
 

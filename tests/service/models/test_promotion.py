@@ -101,7 +101,7 @@ def test_a_reused_name_inherits_no_jobs_and_a_version_remembers_its_data(api):
 
 
 def test_models_in_memory_are_bounded_by_their_bytes(start_service):
-    service = start_service({"ADESN_LIMITS__CACHED_MODEL_BYTES": "150000"})
+    service = start_service({"ADESN_LIMITS__CACHED_MODEL_BYTES": "80000"})
     api = service.api
     for _ in range(4):
         api.step(api.session(api.trained_model(**SMALL)), 50)

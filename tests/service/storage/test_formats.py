@@ -1,7 +1,6 @@
 """The database's blobs: each has a version and a checksum, and loads by name."""
 
 import json
-import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -47,8 +46,6 @@ def test_a_change_of_stored_fields_comes_with_a_new_version():
     today = {
         f"{kind.name} {kind.version}": " ".join(sorted(flatten(kinds[kind]))) for kind in kinds
     }
-    if os.environ.get("ADESN_TEST_WRITE_FIELDS"):
-        FIELDS.write_text(json.dumps(today, indent=1) + "\n")
     assert today == json.loads(FIELDS.read_text())
     assert RowForm(model).dtype == formats.logged_row(formats.SESSION_LOG.version, 3, 2)
 

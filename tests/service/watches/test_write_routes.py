@@ -65,11 +65,9 @@ def test_a_series_feeds_every_watch_that_matches(api):
 
 
 def test_a_gauge_named_like_a_counter_is_found_out(api):
-    watch = Watched(api, suffix="_count")
-    watch.send(wave(0, 50))
-    eventually(lambda: watch.one()["kind"] == "gauge")
-    watch.send([5.0, 4.0], 50)
-    assert watch.about("history")["y"] == [5, 4]
+    watch = Watched(api, "_count")
+    watch.send([*wave(0, 50), 5, 4])
+    assert (watch.one()["kind"], watch.about("history")["y"]) == ("gauge", [*wave(0, 50), 5, 4])
 
 
 def test_its_own_output_is_never_watched(api):

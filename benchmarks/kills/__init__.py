@@ -1,0 +1,1 @@
+"""Kill servers and workers at random under load, and check what they keep."""
