@@ -45,7 +45,7 @@ class _Api(FastAPI):
         return inner
 
 
-def create_app(services: Services) -> ASGIApp:
+def create_app(services: Services) -> Gate:
     api = _Api(
         title="ADESN",
         description=DESCRIPTION,
@@ -59,7 +59,7 @@ def create_app(services: Services) -> ASGIApp:
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
         exception_handlers={RequestValidationError: _reraise, HTTPException: _reraise},
     )
-    services.monitor.watches.configure()
+    services.monitor.watches.configure(services.settings.watches)
     api.state.parts = services.by_class()
     for router in (
         *(feature.router for feature in (datasets, models, backtests, jobs, sessions, step_routes)),

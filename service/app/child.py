@@ -7,7 +7,9 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from queue import SimpleQueue
 
 GRACE_SECONDS = 3
 
@@ -18,18 +20,28 @@ def main() -> None:
     # When memory runs out, Linux should end the job that took it rather than the server.
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("900")
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # These are for the server, which passes on what follows from them.
+    for name in ("SIGINT", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.SIG_IGN)
     # Still packed, because unpacking imports for seconds, and the server may die meanwhile.
-    settings, worker = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_follow_server, daemon=True).start()
+    settings: SimpleQueue[bytes] = SimpleQueue()
+    threading.Thread(target=_follow_server, args=[settings], daemon=True).start()
 
     from adesn.service.app.worker import work
 
-    work(pickle.loads(settings), worker)
+    first = pickle.loads(settings.get())
+    work(first, (partial(pickle.loads, each) for each in iter(settings.get, None)), sys.argv[1])
 
 
-def _follow_server() -> None:
-    os.read(sys.stdin.fileno(), 1)
+def _follow_server(settings: SimpleQueue[bytes]) -> None:
+    # Not through `sys.stdin`, whose lock Python needs in order to exit.
+    with (
+        os.fdopen(sys.stdin.fileno(), "rb", closefd=False) as server,
+        suppress(EOFError, pickle.UnpicklingError),
+    ):
+        while True:
+            settings.put(pickle.load(server))
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(GRACE_SECONDS)
     os._exit(1)

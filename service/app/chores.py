@@ -26,13 +26,24 @@ def chores(services: Services) -> list[Coroutine[Any, Any, None]]:
     """Each runs until it is cancelled."""
     settings = services.settings
 
+    # These two are imported once their URL is set, since their HTTP client is slow to import.
+    def poller() -> Callable[[], Awaitable[None]]:
+        from adesn.service.watches.polling import Poller
+
+        return Poller(services.monitor, settings).poll
+
+    def pusher() -> Callable[[], Awaitable[None]]:
+        from adesn.service.app.pushing import Pusher
+
+        return partial(in_thread, Pusher(services).push)
+
     async def tend() -> None:
         await services.lifecycle.warm.wait()
         await services.monitor.tend()
 
     # A server that is told to stop does not wait for another's answer.
     in_thread = partial(anyio.to_thread.run_sync, abandon_on_cancel=True)
-    found = [
+    return [
         _warm_up(services),
         _every(1, lambda: asyncio.to_thread(services.database.checkpoint)),
         _every(min(10, services.limits.idle_seconds), services.stepper.drop_idle),
@@ -40,19 +51,17 @@ def chores(services: Services) -> list[Coroutine[Any, Any, None]]:
         _every(
             STRAY_SECONDS, partial(in_thread, sweep, services.database, services.files), first=1
         ),
+        _once_set(lambda: settings.prometheus_url, poller),
+        _once_set(lambda: settings.remote_write_url, pusher),
     ]
-    # These two are imported late, since their HTTP client is slow to import.
-    if settings.prometheus_url:
-        from adesn.service.watches.polling import Poller
 
-        found.append(
-            _every(TICK_SECONDS, partial(in_thread, Poller(services.monitor, settings).poll))
-        )
-    if settings.remote_write_url:
-        from adesn.service.app.pushing import Pusher
 
-        found.append(_every(TICK_SECONDS, partial(in_thread, Pusher(services).push)))
-    return found
+async def _once_set(
+    setting: Callable[[], object], make_chore: Callable[[], Callable[[], Awaitable[None]]]
+) -> None:
+    while not setting():  # noqa: ASYNC110 - a reload changes it from another thread.
+        await asyncio.sleep(TICK_SECONDS)
+    await _every(TICK_SECONDS, make_chore())
 
 
 async def _warm_up(services: Services) -> None:

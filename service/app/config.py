@@ -41,6 +41,12 @@ def load_settings(config: Path | None = None, **options: Any) -> Config:
         raise StartupError(f"Bad settings. {explain(error.errors()).detail}") from None
 
 
+def reload_settings(config: Path | None, **options: Any) -> Config:
+    if config is None:
+        raise StartupError("There is no config file to read. Start with --config to have one.")
+    return load_settings(config, **options)
+
+
 def _read(config: Path) -> Any:
     # Given a file rather than its bytes, the parser's errors quote no line, and so no key.
     with config.open("rb") as file:

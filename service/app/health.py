@@ -1,11 +1,9 @@
-from contextlib import suppress
-from itertools import chain
 from typing import Literal
 
 import sqlalchemy as sa
 from fastapi import Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 
 from adesn.service.app.publishing import scrape
@@ -39,16 +37,4 @@ def readiness(services: Wired[Services]) -> Health:
 @router.get("/metrics", response_class=PlainTextResponse)
 def metrics(services: Wired[Services], forecasts: bool = True) -> Response:
     """The service's own metrics and, unless `forecasts` is false, those of each watched series."""
-    services.instruments.database_up.set(0)
-    with suppress(Unavailable):
-        _count_records(services)
-        services.instruments.database_up.set(1)
-    pieces = chain([generate_latest(services.instruments.registry)], scrape(services, forecasts))
-    return StreamingResponse(pieces, media_type=CONTENT_TYPE_PLAIN_0_0_4)
-
-
-def _count_records(services: Services) -> None:
-    services.instruments.sessions.set(services.sessions.count())
-    services.instruments.workers.set(len(services.jobs.live_workers()))
-    for state, count in services.jobs.count_by_state().items():
-        services.instruments.jobs.labels(state).set(count)
+    return StreamingResponse(scrape(services, forecasts), media_type=CONTENT_TYPE_PLAIN_0_0_4)

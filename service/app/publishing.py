@@ -1,22 +1,22 @@
-"""The part of /metrics that is about watches and exported sessions."""
+"""/metrics, which answers in good time whatever the database and the watches are doing."""
 
+import time
 from collections.abc import Iterator
-from contextlib import suppress
+from functools import partial
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from adesn.service.app.services import Services
-from adesn.service.base.errors import Unavailable
 from adesn.service.metrics.exposition import Readings
 from adesn.service.metrics.samples import Discard
 from adesn.service.sessions.exports import read_sessions
 from adesn.service.watches import views
 from adesn.service.watches.monitor import Monitor
 
-# Half of a scrape's usual timeout. While a large fleet loads, the rest of /metrics still answers.
-PATIENCE_SECONDS = 5
+# Well within the shipped timeout of 5 s, which has to cover sending the page too.
+PATIENCE_SECONDS = 1.5
 
 
 class _Families(Collector):
@@ -28,23 +28,47 @@ class _Families(Collector):
 
 
 def scrape(services: Services, forecasts: bool) -> Iterator[bytes]:
-    monitor = services.monitor
-    families: list[Metric] = []
-    readings: list[Readings] = []
-
-    def look() -> tuple[list[Metric], list[Readings]]:
-        return _standing(monitor), monitor.readings() if forecasts else []
-
-    up = False
-    with suppress(Unavailable, TimeoutError):
-        if services.lifecycle.warm.is_set():
-            families, readings = monitor.call(look).result(PATIENCE_SECONDS)
-            readings += [read_sessions(services.database, services.models)] if forecasts else []
-            up = True
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    counted = services.errands.start("records", partial(_count_records, services))
+    look = None
+    if services.lifecycle.warm.is_set():
+        name = "forecasts" if forecasts else "watches"
+        look = services.errands.start(name, partial(_look, services, forecasts))(deadline)
+    services.instruments.database_up.set(bool(counted(deadline)))
+    families, readings = look or ([], [])
     about = "Whether watches and exported sessions could be read for this scrape."
-    yield generate_latest(_Families([GaugeMetricFamily("adesn_watches_up", about, up), *families]))
-    if forecasts and up:
+    up = GaugeMetricFamily("adesn_watches_up", about, look is not None)
+    yield generate_latest(services.instruments.registry)
+    yield generate_latest(_Families([up, *families]))
+    if forecasts and look:
         yield from services.exposition.render(readings)
+
+
+def _count_records(services: Services) -> bool:
+    services.instruments.sessions.set(services.sessions.count())
+    services.instruments.workers.set(len(services.jobs.live_workers()))
+    for state, count in services.jobs.count_by_state().items():
+        services.instruments.jobs.labels(state).set(count)
+    return True
+
+
+def _look(services: Services, forecasts: bool) -> tuple[list[Metric], list[Readings]]:
+    monitor = services.monitor
+    families, readings = monitor.call(
+        lambda: ([*_standing(monitor), _problems(monitor)], monitor.readings() if forecasts else [])
+    ).result()
+    if forecasts:
+        readings.append(read_sessions(services.database, services.models))
+    return families, readings
+
+
+def _problems(monitor: Monitor) -> Metric:
+    about = "1 for each of a watch's problems. GET /v1/watches says what it is."
+    family = GaugeMetricFamily("adesn_watch_problem", about, labels=["watch", "activity"])
+    for name, problems in monitor.problems().items():
+        for activity in problems:
+            family.add_metric([name, activity], 1)
+    return family
 
 
 def _standing(monitor: Monitor) -> list[Metric]:

@@ -8,12 +8,14 @@ from typing import Any
 import structlog
 import uvicorn
 
+from adesn.service.app import reloading
 from adesn.service.app.api import create_app
 from adesn.service.app.config import Config
 from adesn.service.app.services import Services
 from adesn.service.app.startup import open_services
 from adesn.service.app.supervisor import Supervisor
 from adesn.service.base.errors import StartupError
+from adesn.service.web.access import Access
 
 log = structlog.get_logger(__name__)
 
@@ -34,8 +36,18 @@ PROTOCOL_OPTIONS: dict[str, Any] = {
 class _Server(uvicorn.Server):
     def __init__(self, services: Services) -> None:
         self._services = services
+        self._gate = create_app(services)
         self._supervisors = [Supervisor(services) for _ in range(services.settings.workers)]
-        super().__init__(uvicorn.Config(create_app(services), **PROTOCOL_OPTIONS))
+        super().__init__(uvicorn.Config(self._gate, **PROTOCOL_OPTIONS))
+
+    def apply_settings(self) -> None:
+        """After a reload. What can fail comes first, so that a failure changes nothing."""
+        settings = self._services.settings
+        access = Access(settings)
+        self._services.monitor.watches.configure(settings.watches)
+        self._gate.access = access
+        for supervisor in self._supervisors:
+            supervisor.send_settings()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -54,11 +66,12 @@ class _Server(uvicorn.Server):
         self.should_exit = True
 
 
-def serve(settings: Config) -> None:
+def serve(settings: Config, rereads: reloading.Rereads) -> None:
     server = _Server(open_services(settings))
     listener = _listen(settings)
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     log.info("listening", url=f"http://{host}:{listener.getsockname()[1]}")
+    reloading.follow(settings, rereads, server.apply_settings)
     server.run([listener])
 
 

@@ -1,6 +1,7 @@
 """The service's parts, built once in each process. Each is handed the others that it needs."""
 
 from adesn.service.app.config import Config
+from adesn.service.app.errands import Errands
 from adesn.service.base.instruments import Instruments
 from adesn.service.base.lifecycle import Lifecycle
 from adesn.service.datasets.store import Datasets
@@ -27,13 +28,14 @@ class Services:
         self.files = Files(settings)
         self.uploads = Uploads(limits)
         self.exposition = Exposition()
+        self.errands = Errands()
 
         self.datasets = Datasets(database, self.files)
         self.jobs = Jobs(database, settings, self.datasets.delete_made_by)
         self.models = Models(database, self.files, SessionsOfModels(database, limits), limits)
         self.sessions = Sessions(database, self.models, limits)
         self.stepper = Stepper(database, self.models, self.instruments, settings, self.lifecycle)
-        watches = Watches(database, settings, settings.watches)
+        watches = Watches(database, settings)
         self.monitor = Monitor(database, watches, self.jobs, settings)
 
     def by_class(self) -> dict[type, object]:

@@ -10,6 +10,7 @@ from typing import NoReturn
 import structlog
 
 from adesn.core import warm_up
+from adesn.service.app import reloading
 from adesn.service.app.config import Config
 from adesn.service.app.handlers import handlers
 from adesn.service.app.startup import open_services
@@ -24,7 +25,7 @@ DISPATCH_SECONDS = 0.05
 CHECKPOINT_SECONDS = 30  # for when no server is running
 
 
-def work(settings: Config, worker: str | None = None) -> NoReturn:
+def work(settings: Config, rereads: reloading.Rereads, worker: str | None = None) -> NoReturn:
     worker = worker or new_id("worker")
     services = open_services(settings)
     stop = threading.Event()
@@ -41,6 +42,7 @@ def work(settings: Config, worker: str | None = None) -> NoReturn:
     _repeat(min(beat, 1), queue.tidy, stop)
     _repeat(CHECKPOINT_SECONDS, services.database.checkpoint, stop)
     _repeat(min(60, settings.limits.job_retention_seconds), services.jobs.prune, stop)
+    reloading.follow(settings, rereads)
     log.info("worker started", worker=worker)
 
     stop.wait()

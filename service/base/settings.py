@@ -77,4 +77,4 @@ class Settings(BaseSettings):
     workers: NonNegativeInt = 1
     worker_timeout_seconds: PositiveFloat = 10
     log_level: Literal["debug", "info", "warning", "error"] = "info"
-    limits: Limits = Limits()
+    limits: Limits = Field(default_factory=Limits)

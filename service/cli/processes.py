@@ -1,9 +1,12 @@
 """The commands that run the service. They import it late, so that the others start quickly."""
 
 import gc
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Annotated
 
 import typer
@@ -35,21 +38,25 @@ def serve(
     """Run the API and a worker for its jobs."""
     # At Python's default, collections take a quarter of the imports' time and of large requests'.
     gc.set_threshold(20_000)
+    hangups = _hangups()
     from adesn.service.app import server
-    from adesn.service.app.config import load_settings
+    from adesn.service.app.config import load_settings, reload_settings
 
     with _explained():
         options = {"host": host, "port": port, "data_dir": data_dir, "workers": workers}
-        server.serve(load_settings(config, **options))
+        rereads = (partial(reload_settings, config, **options) for _ in hangups)
+        server.serve(load_settings(config, **options), rereads)
 
 
 def worker(data_dir: DataDir = None, config: Config = None) -> None:
     """Run jobs for the servers that share this database and file store."""
-    from adesn.service.app.config import load_settings
+    hangups = _hangups()
+    from adesn.service.app.config import load_settings, reload_settings
     from adesn.service.app.worker import work
 
     with _explained():
-        work(load_settings(config, data_dir=data_dir))
+        rereads = (partial(reload_settings, config, data_dir=data_dir) for _ in hangups)
+        work(load_settings(config, data_dir=data_dir), rereads)
 
 
 def backup(target: Path, data_dir: DataDir = None, config: Config = None) -> None:
@@ -63,6 +70,14 @@ def backup(target: Path, data_dir: DataDir = None, config: Config = None) -> Non
         raise Failure(
             f"The backup was made, but these files were lost before: {', '.join(missing)}"
         )
+
+
+def _hangups() -> Iterator[int]:
+    """Each SIGHUP from now on, as it comes."""
+    received: SimpleQueue[int] = SimpleQueue()
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, lambda number, _: received.put(number))
+    return iter(received.get, None)
 
 
 @contextmanager

@@ -24,7 +24,6 @@ OUTPUTS = {
 }
 
 SERIES_A_PIECE = 5_000
-SERIES_A_PUSH = 250
 
 
 @dataclass
@@ -98,16 +97,17 @@ def _lines(name: bytes, labels: list[bytes], values: NDArray[np.float64]) -> byt
     return b"".join(parts)
 
 
-def write_requests(readings: Readings, now: float) -> Iterator[bytes]:
-    """Remote write bodies. What is unpublished goes as a stale marker, which ends it at once."""
+def write_request(readings: Readings, places: list[int], now: float) -> bytes:
+    """A remote write body of some series. What is unpublished goes as a stale marker."""
     names = [remote_write.encode_labels({NAME: name}) for name in OUTPUTS]
-    values = np.where(np.isfinite(readings.values), readings.values, STALE).T
-    for at in range(0, len(readings.keys), SERIES_A_PUSH):
-        piece, series = slice(at, at + SERIES_A_PUSH), []
-        for key in readings.keys[piece]:
-            labels = published_labels(key, readings.owner)
-            # Labels must be in order, and capitals come before `__name__`.
-            before = remote_write.encode_labels({n: v for n, v in labels.items() if n < NAME})
-            after = remote_write.encode_labels({n: v for n, v in labels.items() if n > NAME})
-            series += [before + name + after for name in names]
-        yield remote_write.encode_request(series, values[piece].ravel().tolist(), now)
+    series = []
+    for place in places:
+        labels = published_labels(readings.keys[place], readings.owner)
+        # Labels must be in order, and capitals come before `__name__`.
+        before = remote_write.encode_labels({n: v for n, v in labels.items() if n < NAME})
+        after = remote_write.encode_labels({n: v for n, v in labels.items() if n > NAME})
+        series += [before + name + after for name in names]
+    values = readings.values[:, places].T.ravel()
+    return remote_write.encode_request(
+        series, np.where(np.isfinite(values), values, STALE).tolist(), now
+    )

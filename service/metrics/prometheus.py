@@ -79,8 +79,9 @@ class Prometheus:
     """Every method raises RemoteError rather than give part of an answer."""
 
     def __init__(self, settings: Settings, http: httpx.Client) -> None:
-        assert settings.prometheus_url is not None
-        self._url = str(settings.prometheus_url.get_secret_value()).rstrip("/")
+        if (url := settings.prometheus_url) is None:
+            raise RemoteError("`prometheus_url` is not set.")
+        self._url = str(url.get_secret_value()).rstrip("/")
         self._headers = headers(settings.prometheus_token, settings.prometheus_headers)
         self._replica_labels = settings.replica_labels
         self._http = http

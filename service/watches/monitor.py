@@ -70,6 +70,10 @@ class Monitor:
         """For `call`."""
         return [read_fleet(fleet) for fleet in self.fleets.sound()]
 
+    def problems(self) -> dict[str, dict[str, str]]:
+        """For `call`. What is wrong with each watch, by activity."""
+        return {record["name"]: record["problems"] for record in self.watches.records()}
+
     async def tend(self) -> None:
         """Do the upkeep that is due, in slices, between which samples are taken in."""
         while await asyncio.wrap_future(self._thread.submit(self._tending.work)):

@@ -27,13 +27,10 @@ _LOCK = int.from_bytes(b"watches")
 
 
 class Watches:
-    def __init__(
-        self, database: Database, settings: Settings, configured: Sequence[WatchSpec] | None
-    ) -> None:
-        """`configured` are the config file's watches, or None if it says nothing of them."""
+    def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
         self._settings = settings
-        self._configured = configured
+        self._configured: Sequence[WatchSpec] | None = None
 
     def records(self) -> list[sa.RowMapping]:
         with self._database.read() as connection:
@@ -47,7 +44,7 @@ class Watches:
 
     def replace(self, spec: WatchSpec) -> None:
         if any(spec.name == each.name for each in self._configured or ()):
-            raise Conflict("This watch comes from the config file. Change it there and restart.")
+            raise Conflict("This watch comes from the config file. Change it there and reload.")
         with self._database.write() as connection:
             self._put(connection, spec, configured=False)
 
@@ -61,10 +58,10 @@ class Watches:
                 if spec.name == name:
                     self._put(connection, spec, configured=True)
 
-    def configure(self) -> None:
+    def configure(self, specs: Sequence[WatchSpec] | None) -> None:
         """Make the config file's watches so. Without a `watches` setting nothing is touched."""
-        specs = self._configured
         if specs is None:
+            self._configured = None
             return
         names = [spec.name for spec in specs]
         if len(set(names)) < len(names):
@@ -78,6 +75,7 @@ class Watches:
                     self._put(connection, spec, configured=True)
                 except ServiceError as error:
                     raise StartupError(f"Bad settings. Watch {spec.name}: {error}") from None
+        self._configured = specs
 
     def claim_poll(self, key: int, step: int) -> bool:
         """Of several replicas, one gets to poll each step."""

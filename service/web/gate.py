@@ -63,7 +63,8 @@ class Gate:
         self._instruments = instruments
         self._body_bytes = settings.limits.body_bytes
         self._patience = settings.limits.stall_seconds
-        self._access = Access(settings)
+        # Replaced when the keys are reloaded.
+        self.access = Access(settings)
         self._lanes = [FastLane(route, app.state.parts) for route in fast_routes]
         self._budget = BodyBudget(8 * self._body_bytes)
         self._id_prefix = secrets.token_hex(4).encode()
@@ -109,7 +110,7 @@ class Gate:
         detail = None
         fast = False
         try:
-            self._access.check(method, path, headers, scope.get("http_version"))
+            self.access.check(method, path, headers, scope.get("http_version"))
             fast = method == "POST" and await self._fast(scope, headers, receive, stamped)
             if not fast:
                 with structlog.contextvars.bound_contextvars(request_id=request_id.decode()):

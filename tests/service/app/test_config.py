@@ -21,6 +21,9 @@ def test_an_option_beats_a_variable_which_beats_the_file(tmp_path, monkeypatch):
         ("api_key: hunter2: x\n", "line 1"),
         ("api_kee: hunter2\n", "api_kee"),
         ("hunter2", "setting"),
+        ('prometheus_headers: {X-Key: "hunter2\\nHost: a"}', "one line"),
+        ("prometheus_headers: {Authorization Bearer hunter2: a}", "one word"),
+        ("remote_write_headers: {Content-Type: hunter2}", "set by the protocol"),
     ],
 )
 def test_a_bad_file_is_explained_without_showing_its_keys(tmp_path, text, cause):
@@ -29,3 +32,13 @@ def test_a_bad_file_is_explained_without_showing_its_keys(tmp_path, text, cause)
     with pytest.raises(StartupError, match=cause) as refusal:
         load_settings(config)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_headers_are_secrets(tmp_path, monkeypatch):
+    config = tmp_path / "adesn.yml"
+    config.write_text("prometheus_headers: {X-Scope-OrgID: 20417}")
+    monkeypatch.setenv("ADESN_REMOTE_WRITE_HEADERS", '{"X-Key": "hunter2"}')
+    settings = load_settings(config)
+    assert settings.prometheus_headers["X-Scope-OrgID"].get_secret_value() == "20417"
+    assert settings.remote_write_headers["X-Key"].get_secret_value() == "hunter2"
+    assert "hunter2" not in repr(settings)

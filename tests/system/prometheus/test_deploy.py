@@ -25,7 +25,7 @@ def dashboard_queries(watch):
     dashboard = json.loads((DEPLOY / "grafana/dashboards/adesn.json").read_text())
     targets = [target for panel in dashboard["panels"] for target in panel["targets"]]
     for target in targets + dashboard["annotations"]["list"]:
-        query = target["expr"].replace("$watch", watch)
+        query = target["expr"].replace("$watch", watch).replace("$__interval", "10s")
         yield query.replace("$__range", "10m").replace("$__rate_interval", "1m")
 
 
