@@ -45,7 +45,7 @@ class _Api(FastAPI):
         return inner
 
 
-def create_app(services: Services) -> ASGIApp:
+def create_app(services: Services) -> Gate:
     api = _Api(
         title="ADESN",
         description=DESCRIPTION,

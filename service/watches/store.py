@@ -33,13 +33,10 @@ _UNTIL = " until"  # After an activity's name, for the time at which its problem
 
 
 class Watches:
-    def __init__(
-        self, database: Database, settings: Settings, configured: Sequence[WatchSpec] | None
-    ) -> None:
-        """`configured` are the config file's watches, or None if it says nothing of them."""
+    def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
         self._settings = settings
-        self._configured = configured
+        self._configured: Sequence[WatchSpec] | None = None
 
     def records(self) -> list[sa.RowMapping]:
         with self._database.read() as connection:
