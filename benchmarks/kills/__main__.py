@@ -9,8 +9,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from adesn.service.watches.intake.tally import Tally
-from adesn.service.watches.upkeep.training import trial
+from benchmarks.kills.trial import Tally, trial
 from tests.harness import Postgres
 
 
