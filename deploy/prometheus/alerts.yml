@@ -42,6 +42,14 @@ groups:
         annotations:
           summary: 'The watch {{ $labels.watch }} is turning new series away; raise its max_series'
 
+      - alert: AdesnWatchProblem
+        expr: max by (watch, activity) (adesn_watch_problem{activity!="series"}) == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'The watch {{ $labels.watch }} has a {{ $labels.activity }} problem; its page says why'
+
       - alert: AdesnNoWorker
         expr: max(adesn_workers) == 0
         for: 10m

@@ -85,3 +85,17 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: 'ADESN has no worker, so no series is being trained'}
+
+  - name: a problem fires once it has lasted
+    interval: 1m
+    input_series:
+      - series: adesn_watch_problem{watch="load", activity="samples", instance="a"}
+        values: 1x11 stale
+    alert_rule_test:
+      - {eval_time: 9m, alertname: AdesnWatchProblem}
+      - eval_time: 11m
+        alertname: AdesnWatchProblem
+        exp_alerts:
+          - exp_labels: {severity: warning, watch: load, activity: samples}
+            exp_annotations: {summary: The watch load has a samples problem; its page says why}
+      - {eval_time: 13m, alertname: AdesnWatchProblem}

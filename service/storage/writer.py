@@ -10,6 +10,8 @@ from adesn.service.storage.database import LOCK_WAIT_SECONDS, TIMEOUTS, Database
 
 Result = TypeVar("Result")
 
+# A commit that is quicker than this gains nothing from a thread.
+QUICK_SECONDS = 0.0005
 _BEGIN = f"BEGIN; {TIMEOUTS}"
 
 
@@ -20,6 +22,7 @@ class Writer:
         self._database = database
         self._fsync = fsync
         self._connection: Any = None
+        self._commit_seconds = 0.0  # An EWMA.
 
     async def transact(self, write: Callable[[Sql], Result], *, brief: bool) -> Result:
         """Run a function and commit. `brief` work costs less than handing it to a thread would."""
@@ -35,17 +38,22 @@ class Writer:
             sql = await self._begin_local()
             if not brief:
                 return await asyncio.to_thread(committed, sql)
-            if not self._fsync:
-                return committed(sql)
             result = write(sql)
-            # The next group gathers while the disk syncs.
-            await asyncio.to_thread(sql.run, "COMMIT")
+            if self._commit_seconds < QUICK_SECONDS:
+                self._commit(sql)
+            else:  # The next group gathers while the disk syncs.
+                await asyncio.to_thread(self._commit, sql)
             return result
         except Exception as error:
             self.close()
             if isinstance(error, self._database.failures):
                 raise self._database.unavailable(error) from error
             raise
+
+    def _commit(self, sql: Sql) -> None:
+        began = time.perf_counter()
+        sql.run("COMMIT")
+        self._commit_seconds += (time.perf_counter() - began - self._commit_seconds) / 8
 
     async def _begin_local(self) -> Sql:
         sql = self._open(self._prepare_sqlite)

@@ -26,7 +26,7 @@ function watchBadge({ series, problems }) {
   if (series.alerting) return badge("alert");
   if (Object.keys(problems).length) return badge("problem");
   return badge(
-    ["live", "training", "collecting", "silent"].find((state) => series[state]) ?? "waiting",
+    ["live", "training", "collecting", "silent", "ended"].find((state) => series[state]) ?? "waiting",
   );
 }
 
