@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 from pydantic import SecretStr
 
 from adesn.service.base.settings import Settings
-from adesn.service.metrics.labels import NAME, Labels, braced, normalise
-from adesn.service.metrics.samples import Kind
+from adesn.service.metrics.labels import NAME, Labels, normalise
 from adesn.service.metrics.selectors import Matcher, Selector
 
 # Prometheus refuses more than 11,000 points a series in one call.
@@ -176,20 +175,6 @@ class Prometheus:
             asked.append(Matcher(NAME, "!=", ""))
         return "{" + ",".join(map(str, asked)) + "}"
 
-    def rows(
-        self, labels: Labels, kind: Kind, offset: float, first: int, end: int, step: float
-    ) -> Points:
-        """The index and value of a series' rows from `first` up to `end`, as if sent to us.
-
-        Each is evaluated `offset` seconds into its step.
-        """
-        local = {name: value for name, value in labels.items() if self._external.get(name) != value}
-        name = local.pop(NAME, "")
-        query = _row_query(name + braced(local), kind, step) if name else None
-        found = self.evaluate(query, first * step + offset, end - first, step) if query else ()
-        pieces = [points for own, points in found if {**own, NAME: name} == {**local, NAME: name}]
-        return as_rows(pieces, offset, step)
-
     @cached_property
     def _external(self) -> Labels:
         """Labels that Prometheus adds to what it sends, and does not store."""
@@ -250,13 +235,3 @@ def last_whole_step(step: float, held_back: float = 0) -> int:
     """The latest step that Prometheus can be trusted to have finished scraping."""
     margin = min(5, 2 * step) if not held_back else held_back + 2
     return math.floor((time.time() - margin) / step)
-
-
-def _row_query(selector: str, kind: Kind, step: float) -> str:
-    # Before Prometheus 3 a window includes both its ends, and would take a sample twice.
-    window, longer = round(step * 1000) - 1, round(step * 3000)
-    if kind is Kind.GAUGE:
-        return f"avg_over_time({selector}[{window}ms])"
-    # `rate` would dip wherever a window is part empty, and a step with one sample has no slope.
-    rate = f"deriv({selector}[{window}ms]) or irate({selector}[{longer}ms])"
-    return f"({rate}) unless resets({selector}[{longer}ms]) > 0"

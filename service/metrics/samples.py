@@ -53,8 +53,7 @@ class Discard(IntEnum):
     OWN_OUTPUT = 7
     BAD_LABELS = 8
     MALFORMED = 9
-    UNSUPPORTED_TYPE = 10
-    DAMAGED_WATCH = 11
+    DAMAGED_WATCH = 10
 
 
 # Raises ValueError for labels that cannot be read.

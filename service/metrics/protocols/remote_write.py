@@ -96,7 +96,7 @@ def decode(body: bytes, limit: int, version: int = 1, receipt: Receipt | None = 
         keys = [keys[place] for place in used.tolist()]
     owners, milliseconds, bits = samples
     batch = Batch(describe, keys, owners, milliseconds / 1000, bits.view(np.float64))
-    if version == 1:
+    if version == 1 and found.names.size:
         batch.kinds = _declared_kinds(message, found.names)
     if receipt is not None:
         receipt.samples, receipt.histograms = found.samples.shape[1], found.histograms.shape[1]
@@ -121,7 +121,7 @@ def _take_apart(key: bytes) -> tuple[int, int, bytes]:
 def _kind(labels: Labels, metric_type: int) -> Kind:
     """A series comes with the type of its whole family, in which gauges stand beside counters."""
     name = labels.get(NAME, "")
-    if not MetricType.COUNTER <= metric_type <= MetricType.STATE_SET:
+    if not metric_type or metric_type > MetricType.STATE_SET:
         return kind_by_name(name)
     if metric_type == MetricType.COUNTER:
         return Kind.GAUGE if name.endswith("_created") else Kind.COUNTER

@@ -46,7 +46,7 @@ class Scan(NamedTuple):
 
 def scan(data: Bytes, version: int) -> Scan:
     # The first pass has no room to write in, and only counts.
-    counts = _scan_into(data, version, *_tables(0, 0, 0, 0))
+    counts = _scan_into(data, version, *_NO_ROOM)
     if max(counts[1:3]) > len(data) // 8 + 1000:
         raise ValueError("its samples have no times")  # They would take many times their size.
     if counts[3] > len(data) // 3 + 1000:
@@ -59,6 +59,9 @@ def scan(data: Bytes, version: int) -> Scan:
 def _tables(*counts: int) -> Scan:
     shapes = zip((3, 3, 6, 3), counts, strict=True)
     return Scan(*(np.empty(shape, np.int64) for shape in shapes))
+
+
+_NO_ROOM = _tables(0, 0, 0, 0)
 
 
 @compiled

@@ -112,3 +112,24 @@ def test_redirects_are_not_followed_and_secrets_not_shown(start_server):
     assert all(path.startswith("/prefix/") for path, _ in asked)
     assert {key for _, key in asked} == {"Bearer hidden", "Basic bWU6aGlkZGVu"}
     assert "hidden" not in server.log.read_text() + str(watch.get())
+
+
+def test_a_deleted_watchs_output_ends_at_once(api, prometheus):
+    watch = Watched(api)
+    watch.send([1.0], 楼="1")
+    own = f'{{watch="{watch.name}", U___697c_="1"}}'
+    eventually(lambda: prometheus.query(f"adesn_y{own}"))
+    api.ok("DELETE", watch.path)
+    eventually(lambda: prometheus.query(own) == [], 10)
+
+
+def test_a_series_that_prometheus_refuses_holds_back_no_other(api, prometheus):
+    watch = Watched(api)
+    # A later sample of this one is there already, so ours are out of order.
+    ahead = {"__name__": "adesn_y", "watch": watch.name, "metric": watch.metric, "pod": "0"}
+    body, headers = write_body([(ahead, time.time() + 300, 0)]), remote_write.HEADERS
+    assert prometheus.api.post("/api/v1/write", content=body, headers=headers).is_success
+    write(api, [each for pod in range(300) for each in watch.samples([1.0], pod=str(pod))])
+    assert "out of order" in eventually(lambda: watch.get()["problems"].get("pushing"), 30)
+    assert len(prometheus.query(f'adesn_y{{watch="{watch.name}"}}')) == 299
+    api.ok("DELETE", watch.path)
