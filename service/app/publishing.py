@@ -28,13 +28,14 @@ class _Families(Collector):
 
 
 def scrape(services: Services, forecasts: bool) -> Iterator[bytes]:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    began = time.monotonic()
+    deadline = began + PATIENCE_SECONDS
     counted = services.errands.start("records", partial(_count_records, services))
     look = None
     if services.lifecycle.warm.is_set():
         name = "forecasts" if forecasts else "watches"
         look = services.errands.start(name, partial(_look, services, forecasts))(deadline)
-    services.instruments.database_up.set(bool(counted(deadline)))
+    services.instruments.database_up.set((counted(deadline) or 0) >= began)
     families, readings = look or ([], [])
     about = "Whether watches and exported sessions could be read for this scrape."
     up = GaugeMetricFamily("adesn_watches_up", about, look is not None)
@@ -44,12 +45,13 @@ def scrape(services: Services, forecasts: bool) -> Iterator[bytes]:
         yield from services.exposition.render(readings)
 
 
-def _count_records(services: Services) -> bool:
+def _count_records(services: Services) -> float:
+    """Returns the time at which the database had answered."""
     services.instruments.sessions.set(services.sessions.count())
     services.instruments.workers.set(len(services.jobs.live_workers()))
     for state, count in services.jobs.count_by_state().items():
         services.instruments.jobs.labels(state).set(count)
-    return True
+    return time.monotonic()
 
 
 def _look(services: Services, forecasts: bool) -> tuple[list[Metric], list[Readings]]:

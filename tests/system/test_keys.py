@@ -12,7 +12,7 @@ from tests.parts.sockets import step_over_socket
 READ, STREAM, OLD_STREAM = "read-0f3a9c", "stream-77b2e1", "stream-5d10c4"
 
 
-PUBLIC = {"/healthz", "/readyz"}
+PUBLIC = {"/healthz", "/readyz", "/ping"}
 
 # Written out rather than derived, so that a new route is an admin's until it is listed here.
 READING_POSTS = {"/v1/sessions/{session_id}/forecast"}
@@ -24,6 +24,8 @@ STREAMING_POSTS = {
     "/v1/steps",
     "/api/v1/write",
     "/api/v2/write",
+    "/write",
+    "/query",
     "/otlp/v1/metrics",
 }
 

@@ -26,7 +26,7 @@ CHECKS = [
     response_schema_conformance,
 ]
 # Random bytes are never a valid body for these. Their own tests cover the replies to good ones.
-BINARY = {"POST /api/v1/write", "POST /otlp/v1/metrics"}
+BINARY = {"POST /api/v1/write", "POST /otlp/v1/metrics", "POST /query"}
 
 schemathesis.serializer.alias("application/x-protobuf", "application/octet-stream")
 

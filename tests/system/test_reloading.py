@@ -8,7 +8,7 @@ import sys
 import psutil
 import yaml
 
-from tests.harness import Api, eventually
+from tests.harness import Api, eventually, problem
 from tests.parts.watches import Watched, http_server
 
 
@@ -48,7 +48,7 @@ def test_a_server_and_its_worker_take_the_new_file(tmp_path, start_server):
             "prometheus_headers": {"X-Scope-OrgID": "shop"},
             "remote_write_url": f"http://{address}/push",
             "watches": [kept, added],
-            "limits": {"watches": 2, "body_bytes": 10**6},
+            "limits": {"watches": 3, "body_bytes": 10**6},
             "fsync_steps": False,
         }
         with Api(server.url, "first") as before, Api(server.url, "second") as after:
@@ -65,9 +65,11 @@ def test_a_server_and_its_worker_take_the_new_file(tmp_path, start_server):
             config.write_text(yaml.safe_dump(second))
             later = hang_up(server.process, server.log, "these settings change only at a restart")
             assert later["settings"] == ["fsync_steps", "limits.body_bytes"]
-            assert names(after) == ["kept", "new"]
+            assert names(after) == ["kept", "new", "old"]
+            assert "config" in after.ok("GET", "/v1/watches/old")["problems"]
             assert before.get("/v1/watches").status_code == 401
-            assert after.post("/v1/watches", json=dropped).status_code == 409
+            fourth = after.post("/v1/watches", json={"name": "fourth", "selector": "a"})
+            assert "limit of 3" in problem(fourth, 409)
 
             [worker] = psutil.Process(server.process.pid).children()
             worker.send_signal(signal.SIGHUP)

@@ -61,10 +61,10 @@ def test_a_scrape_waits_for_neither_the_watches_nor_the_database(sqlite_server, 
     services.monitor.call(free.wait)
     try:
         assert scraped(watch.api, "adesn_y", watch=watch.name) == before != []
+        assert scraped(watch.api, "adesn_database_up")[0].value == 0
         monkeypatch.setattr(errands, "OLDEST_ANSWER_SECONDS", 0)
         assert scraped(watch.api, "adesn_y") == []
-        for name in ("adesn_watches_up", "adesn_database_up"):
-            assert scraped(watch.api, name)[0].value == 0
+        assert scraped(watch.api, "adesn_watches_up")[0].value == 0
         assert len(counts) == 1
     finally:
         free.set()
