@@ -48,9 +48,9 @@ class RemoteError(Exception):
         self.status = status
 
 
-def client(token: SecretStr | None = None) -> httpx.Client:
+def client() -> httpx.Client:
     """A client that follows no redirect, since that could take a secret elsewhere."""
-    return httpx.Client(headers=headers(token, {}), timeout=TIMEOUT_SECONDS, follow_redirects=False)
+    return httpx.Client(timeout=TIMEOUT_SECONDS, follow_redirects=False)
 
 
 def headers(token: SecretStr | None, configured: Mapping[str, SecretStr]) -> dict[str, str]:

@@ -20,6 +20,7 @@ from adesn.service.base.errors import (
 )
 from adesn.service.base.settings import Settings
 from adesn.service.jobs.store import withdraw
+from adesn.service.metrics.selectors import Selector
 from adesn.service.storage.database import Database
 from adesn.service.watches.spec import ENDED_SECONDS, ROW_OPTIONS, WatchSpec
 from adesn.service.watches.tables import pushes, trainings, watches
@@ -149,6 +150,10 @@ class Watches:
         if spec.query is not None and self._settings.prometheus_url is None:
             raise Invalid("query: there is no Prometheus to ask. Set `prometheus_url` first.")
         record = self._locked(connection, spec.name)
+        # One that is stored already runs on, although RE2 cannot read it.
+        new = spec.selector and (record is None or record["spec"]["selector"] != spec.selector)
+        if new and (objection := Selector(spec.selector or "").objection):
+            raise Invalid(f"selector: {objection}")
         given = {"spec": spec.model_dump(mode="json"), "configured": configured}
         own = watches.c.name == spec.name
         if record is not None:

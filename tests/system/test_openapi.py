@@ -58,7 +58,11 @@ class Things:
             "session_id": self.session,
             "series_id": self.series,
         }
-        if case.method in ("DELETE", "PUT"):
+        if case.method == "DELETE" and case.path.endswith("{series_id}"):
+            doomed = Watched(self._api)
+            doomed.send([1.0])
+            real |= {"name": doomed.name, "series_id": doomed.one()["id"]}
+        elif case.method in ("DELETE", "PUT"):
             name = next(iter(case.operation.path_parameters)).name
             real[name] = self._expendable(case.path.split("/")[2])
         return {each.name: real[each.name] for each in case.operation.path_parameters}

@@ -34,7 +34,7 @@ class Wanted(NamedTuple):
 def fetch(settings: Settings, spec: WatchSpec, wanted: Sequence[Wanted]) -> Iterator[Records]:
     """Each one's rows. Raises RemoteError."""
     way = _evaluated if spec.query else _aggregated if spec.aggregate else _raw
-    with prometheus.client(settings.prometheus_token) as http:
+    with prometheus.client() as http:
         yield from way(Prometheus(settings, http), spec, wanted)
 
 

@@ -71,7 +71,7 @@ class Tending:
         self._database = database
         self._fleets = fleets
         self._ingestion = ingestion
-        self.backfills = settings.prometheus_url is not None
+        self._settings = settings
         self._jobs = queue
         self._chores: deque[_Chore] = deque()
         self._plan_at = 0.0
@@ -95,6 +95,10 @@ class Tending:
             self._ingestion.listening_since = time.time()
             raise
         return bool(self._chores)
+
+    @property
+    def _backfills(self) -> bool:
+        return self._settings.prometheus_url is not None
 
     def problem(self, key: int) -> str | None:
         return next((why for (watch, _), (why, _) in self._failed.items() if watch == key), None)
@@ -145,7 +149,7 @@ class Tending:
 
     def _wanted(self, fleet: Fleet, now: float) -> Iterator[tuple[bool, int, int, int]]:
         """Chunks that want training, to be sorted: first models first, then small watches."""
-        due = wants_training(fleet.series, fleet.spec, self.backfills, now)
+        due = wants_training(fleet.series, fleet.spec, self._backfills, now)
         if due.any():
             first = _by_chunk(due & (fleet.series["version"] == 0))
             for chunk in np.flatnonzero(_by_chunk(due)).tolist():
@@ -195,7 +199,7 @@ class Tending:
             if not locked or locked.connection.execute(own).first():
                 return
             due = wants_training(
-                fleet.series[span(number)], fleet.spec, self.backfills, time.time()
+                fleet.series[span(number)], fleet.spec, self._backfills, time.time()
             )
             if due.any():
                 try:

@@ -121,6 +121,8 @@ def test_listing_and_deleting(api):
     [
         ({}, "`selector` or `query`"),
         ({"selector": "rate(a[1m])"}, "`query`"),
+        ({"selector": 'a{b=~"(?!x).*"}'}, "selector: "),
+        ({"selector": "a", "by": ["b"]}, "`aggregate`"),
         ({"selector": "adesn_yhat"}, "own output"),
         ({"selector": "a", "timezone": "Mars"}, "time zone"),
         ({"selector": "a", "min_history": 9000}, "min_history"),

@@ -1,9 +1,13 @@
 """What senders do, through the running service."""
 
+import json
+
 import numpy as np
 
+from adesn.service.watches.upkeep import changes
 from tests.harness import eventually
-from tests.parts.watches import BEGIN, Watched, scraped, wave, write
+from tests.parts.messages import WriteRequest, compressed
+from tests.parts.watches import BEGIN, Watched, http_server, scraped, wave, write
 
 SMALL = {"layers": 2, "units": 8, "retrain_seconds": None}
 
@@ -84,3 +88,35 @@ def test_an_aggregate_is_one_series_for_each_service_and_survives_a_restart(star
     assert [(one["labels"], one["rows"]) for one in found] == [({"service": s}, 159) for s in "ab"]
     assert [set(watch.about("history", one)["y"]) for one in found] == [{3}, {4}]
     assert len(scraped(watch.api, "adesn_y", watch=watch.name)) == 2
+
+
+def test_a_senders_metadata_overrules_a_name(sqlite_server):
+    api = sqlite_server.api
+    gauge, counter = Watched(api, "_total"), Watched(api)
+    for watch in (gauge, counter):
+        watch.send([60.0, 120.0])
+    told = WriteRequest()
+    told.metadata.add(type=2, metric_family_name=gauge.metric)
+    told.metadata.add(type=1, metric_family_name=counter.metric)
+    assert api.post("/api/v1/write", content=compressed(told)).status_code == 204
+    for watch in (gauge, counter):
+        watch.send([180.0, 240.0], 2)
+    assert [watch.about("history")["y"] for watch in (gauge, counter)] == [[180, 240], [1]]
+
+
+def test_a_backfill_that_failed_is_tried_again(start_service, monkeypatch):
+    monkeypatch.setattr(changes, "FIRST_PAUSE", 0.2)
+    down, past = [True], [[BEGIN + 60 * at, str(y)] for at, y in enumerate(wave(-300, 300), -300)]
+
+    def answer(request):
+        result = [{"metric": {"__name__": watch.metric}, "values": past}]
+        body = {"status": "success", "data": {"resultType": "matrix", "result": result}}
+        failed = down[0] or "/query" not in request.path
+        return (503, {}, b"away") if failed else (200, {}, json.dumps(body).encode())
+
+    with http_server(answer) as address:
+        watch = Watched(start_service({"ADESN_PROMETHEUS_URL": f"http://{address}"}).api, **SMALL)
+        assert "503" in watch.trained().get()["problems"]["backfill"]
+        down[0] = False
+        eventually(lambda: watch.one()["rows"] == 500, 30)
+    assert watch.get()["problems"] == {}

@@ -3,7 +3,10 @@
 import json
 import random
 import subprocess
+import time
 
+import numpy as np
+import pytest
 import yaml
 
 from adesn.service.app.config import load_settings
@@ -79,3 +82,47 @@ def test_a_misbehaving_exporter_fires_the_shipped_rule(tmp_path, start_server):
         for query in dashboard_queries("queues"):
             eventually(lambda query=query: prometheus.query(query), 30)
         assert watch.get()["series"]["total"] == 2
+
+
+def test_replaced_pods_fire_nothing_and_a_vanished_service_does(tmp_path, start_server):
+    pods, began, generator = {"api-0": 0.0, "api-1": 0.0}, time.monotonic(), random.Random(0)
+
+    def export(_):
+        lines = ["# TYPE served counter\n"]
+        for pod, born in list(pods.items()):
+            count = 1000 * (time.monotonic() - began - born) + generator.uniform(0, 5)
+            lines.append(f'served{{pod="{pod}"}} {count}\n')
+        return 200, {"content-type": "text/plain; version=0.0.4"}, "".join(lines).encode()
+
+    spec = {"selector": "served", "step_seconds": 0.2, "silent_after_seconds": 2, "min_history": 30}
+    each = {"name": "pods", "min_deviation": 500, **spec}
+    watches = [each, each | {"name": "service", "aggregate": "sum", "by": ["job"]}]
+    (tmp_path / "adesn.yml").write_text(yaml.safe_dump({"watches": watches}))
+    (tmp_path / "key").write_text("any\n")
+    prometheus = Prometheus(tmp_path / "prometheus")
+    server = start_server(args=["--config", str(tmp_path / "adesn.yml")])
+    with http_server(export) as exporter:
+        config = shipped_config(exporter, server, tmp_path / "key")
+        config["remote_write"][0]["metadata_config"] = {"send_interval": "1s"}
+        with prometheus.running(config):
+            by_pod, service = (Watched(server.api, name=w["name"], create=False) for w in watches)
+            eventually(lambda: {one["kind"] for one in service.series(state="live")} == {"counter"})
+            for number in range(4):
+                pods[f"api-{number + 2}"] = time.monotonic() - began
+                del pods[f"api-{number}"]
+                eventually(lambda: by_pod.get()["series"]["ended"] > number)  # noqa: B023
+            rows = service.one()["rows"]
+            eventually(lambda: service.one()["rows"] > rows + 20)
+            assert (
+                prometheus.query('max_over_time(ALERTS{alertname=~"Adesn(Anomaly|Ser.*)"}[1h])')
+                == []
+            )
+            assert np.median(service.about("history", limit=30)["y"]) == pytest.approx(
+                2000, rel=0.05
+            )
+
+            pods.clear()
+            silent = 'count by (watch) (ALERTS{alertname="AdesnSeriesSilent"})'
+            eventually(
+                lambda: sorted(each["value"][1] for each in prometheus.query(silent)) == ["1", "2"]
+            )

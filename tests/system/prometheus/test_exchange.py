@@ -133,3 +133,27 @@ def test_a_series_that_prometheus_refuses_holds_back_no_other(api, prometheus):
     assert "out of order" in eventually(lambda: watch.get()["problems"].get("pushing"), 30)
     assert len(prometheus.query(f'adesn_y{{watch="{watch.name}"}}')) == 299
     api.ok("DELETE", watch.path)
+
+
+def test_backfilled_rows_are_those_that_live_samples_give(api, prometheus):
+    """A counter that gains 600 at once, every fourth sample."""
+    values = 600.0 * (np.arange(801) // 4)
+    filled, live = (Watched(api, suffix="_total", step_seconds=8) for _ in range(2))
+    following = store(prometheus, filled.metric, values[:-1], 2)
+    times = following + 2 * np.arange(-800, 1)
+    write(api, [({"__name__": filled.metric}, following, values[-1])])
+    write(api, [({"__name__": live.metric}, *pair) for pair in zip(times, values, strict=True)])
+    rows = [each.until_live().about("history", limit=150)["y"] for each in (filled, live)]
+    assert rows == [[75] * 150] * 2
+
+
+def test_an_aggregate_is_backfilled(api, prometheus):
+    watch = Watched(api, suffix="_total", step_seconds=2, aggregate="sum", without=["pod"])
+    last = []
+    for pod, rate in (("a", 1), ("b", 4)):
+        following = store(prometheus, watch.metric, np.arange(300) * 2.0 * rate, 2, pod=pod)
+        labels = {"__name__": watch.metric, "pod": pod, "cluster": "eu"}
+        last += [(labels, following + 2 * at, (300 + at) * 2.0 * rate) for at in range(2)]
+    write(api, last)
+    rows = watch.until_live().about("history")["y"]
+    assert (set(rows), len(rows) > 290) == ({5}, True)
