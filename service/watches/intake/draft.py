@@ -106,6 +106,8 @@ class Draft:
         known = np.flatnonzero(slots >= 0)
         sent, held = self._kinds(share)[known], self._fleet.series["kind"][slots[known]]
         if (differs := sent != held).any():
-            likelier = (sent == Kind.LIKELY_COUNTER) & (held == Kind.POSSIBLE_COUNTER)
+            # Metadata may only hint at a counter, since OpenMetrics names a family without `_total`.
+            rising = (held == Kind.UNTYPED) & self._fleet.series["only_rose"][slots[known]]
+            likelier = (sent == Kind.LIKELY_COUNTER) & ((held == Kind.POSSIBLE_COUNTER) | rising)
             told = differs & (IS_TOLD[sent] | likelier) & np.isin(known, share.owners[timely])
             self._told.update(zip(slots[known[told]].tolist(), sent[told].tolist(), strict=True))

@@ -64,6 +64,7 @@ FIELDS: list[Any] = [
     ("weighed", "i8"),  # Changes of value, zero included.
     ("fell_at", "i8"),  # Which of them was the last fall that no restart explains.
     ("moved", "?"),
+    ("only_rose", "?"),
 ]
 _UNKNOWN = ("phase", "first_time", "before_leap", "rate", "past_from", "past_until")
 

@@ -119,6 +119,7 @@ def note_taken(one: Any, sample: Any, fate: int, step: float) -> None:
     elif time < one["first_time"]:
         one["first_time"] = time
     one["low"], one["high"] = min(one["low"], value), max(one["high"], value)
+    one["only_rose"] = not one["samples"] or (one["only_rose"] and value >= one["sample_value"])
     one["samples"] += 1
     one["sample_time"], one["sample_value"], one["heard_time"] = time, value, time
     one["seen_at"], one["ended"], one["strays"] = max(arrived, one["seen_at"]), False, 0

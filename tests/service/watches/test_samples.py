@@ -106,7 +106,7 @@ def test_a_senders_metadata_overrules_a_name(sqlite_server):
 
 def test_a_backfill_that_failed_is_tried_again(start_service, monkeypatch):
     monkeypatch.setattr(changes, "FIRST_PAUSE", 0.2)
-    down, past = [True], [[BEGIN + 60 * at, str(y)] for at, y in enumerate(wave(-300, 300), -300)]
+    down, past = [True], [[BEGIN + 60 * at, str(y)] for at, y in enumerate(wave(0, 300), -300)]
 
     def answer(request):
         result = [{"metric": {"__name__": watch.metric}, "values": past}]

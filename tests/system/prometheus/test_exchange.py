@@ -143,7 +143,7 @@ def test_backfilled_rows_are_those_that_live_samples_give(api, prometheus):
     times = following + 2 * np.arange(-800, 1)
     write(api, [({"__name__": filled.metric}, following, values[-1])])
     write(api, [({"__name__": live.metric}, *pair) for pair in zip(times, values, strict=True)])
-    rows = [each.until_live().about("history", limit=150)["y"] for each in (filled, live)]
+    rows = [each.until_live().about("history", limit=160)["y"][:150] for each in (filled, live)]
     assert rows == [[75] * 150] * 2
 
 
