@@ -106,7 +106,7 @@ class Draft:
         known = np.flatnonzero(slots >= 0)
         sent, held = self._kinds(share)[known], self._fleet.series["kind"][slots[known]]
         if (differs := sent != held).any():
-            # Metadata may only hint at a counter, since OpenMetrics names a family without `_total`.
+            # Metadata may only hint at a counter: OpenMetrics names a family without `_total`.
             rising = (held == Kind.UNTYPED) & self._fleet.series["only_rose"][slots[known]]
             likelier = (sent == Kind.LIKELY_COUNTER) & ((held == Kind.POSSIBLE_COUNTER) | rising)
             told = differs & (IS_TOLD[sent] | likelier) & np.isin(known, share.owners[timely])

@@ -111,8 +111,8 @@ def test_a_backfill_that_failed_is_tried_again(start_service, monkeypatch):
     def answer(request):
         result = [{"metric": {"__name__": watch.metric}, "values": past}]
         body = {"status": "success", "data": {"resultType": "matrix", "result": result}}
-        failed = down[0] or "/query" not in request.path
-        return (503, {}, b"away") if failed else (200, {}, json.dumps(body).encode())
+        status = 503 if down[0] else 200 if "/query" in request.path else 404
+        return status, {}, json.dumps(body).encode()
 
     with http_server(answer) as address:
         watch = Watched(start_service({"ADESN_PROMETHEUS_URL": f"http://{address}"}).api, **SMALL)

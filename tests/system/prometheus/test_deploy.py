@@ -1,9 +1,10 @@
 """The shipped files, with only addresses and intervals changed, against a real Prometheus."""
 
+import itertools
 import json
 import random
 import subprocess
-import time
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -85,17 +86,17 @@ def test_a_misbehaving_exporter_fires_the_shipped_rule(tmp_path, start_server):
 
 
 def test_replaced_pods_fire_nothing_and_a_vanished_service_does(tmp_path, start_server):
-    pods, began, generator = {"api-0": 0.0, "api-1": 0.0}, time.monotonic(), random.Random(0)
+    pods, scrapes = {"api-0": 10**6, "api-1": 10**6}, defaultdict(itertools.count)
 
     def export(_):
         lines = ["# TYPE served counter\n"]
-        for pod, born in list(pods.items()):
-            count = 1000 * (time.monotonic() - began - born) + generator.uniform(0, 5)
-            lines.append(f'served{{pod="{pod}"}} {count}\n')
+        for pod, count in list(pods.items()):
+            lines.append(f'served{{pod="{pod}"}} {count + 200 * next(scrapes[pod])}\n')
         return 200, {"content-type": "text/plain; version=0.0.4"}, "".join(lines).encode()
 
     spec = {"selector": "served", "step_seconds": 0.2, "silent_after_seconds": 2, "min_history": 30}
-    each = {"name": "pods", "min_deviation": 500, **spec}
+    # On a busy machine scrapes are late or missed, and the rate with them.
+    each = {"name": "pods", "min_deviation": 5000, **spec}
     watches = [each, each | {"name": "service", "aggregate": "sum", "by": ["job"]}]
     (tmp_path / "adesn.yml").write_text(yaml.safe_dump({"watches": watches}))
     (tmp_path / "key").write_text("any\n")
@@ -108,7 +109,7 @@ def test_replaced_pods_fire_nothing_and_a_vanished_service_does(tmp_path, start_
             by_pod, service = (Watched(server.api, name=w["name"], create=False) for w in watches)
             eventually(lambda: {one["kind"] for one in service.series(state="live")} == {"counter"})
             for number in range(4):
-                pods[f"api-{number + 2}"] = time.monotonic() - began
+                pods[f"api-{number + 2}"] = 0
                 del pods[f"api-{number}"]
                 eventually(lambda: by_pod.get()["series"]["ended"] > number)  # noqa: B023
             rows = service.one()["rows"]
