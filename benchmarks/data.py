@@ -86,6 +86,12 @@ def nab(folder: Path) -> list[Labelled]:
     return files
 
 
+def nab_for_alerts(folder: Path) -> list[tuple[bool, Labelled]]:
+    """The same, each after whether the alert's fit may see it. Every third is held out."""
+    files = sorted(nab(folder), key=lambda file: file.name)
+    return [(index % 3 != 2, file) for index, file in enumerate(files)]
+
+
 def metrics(folder: Path) -> list[Metric]:
     """52 real series: NAB's 47, three columns of ETTh1, sunspots and a laser."""
     found = [(f.name, f.values, f.time) for f in nab(folder) if f.name.startswith("real")]

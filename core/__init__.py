@@ -6,7 +6,7 @@ from adesn.core.horizon.forecast import MAX_HORIZON, Crossing, Forecast
 from adesn.core.model import Model
 from adesn.core.numeric.errors import AdesnError, DataError, FormatError
 from adesn.core.state.options import StreamOptions
-from adesn.core.state.reasons import REASONS
+from adesn.core.state.reasons import REASONS, SEVERITIES, Reason, Severity, explain
 from adesn.core.state.report import Report
 from adesn.core.state.series import Series
 from adesn.core.state.spec import MAX_CANDIDATES, MAX_COLUMNS, MAX_LAYERS, MAX_NEURONS, Spec
@@ -21,6 +21,7 @@ __all__ = [
     "MAX_NEURONS",
     "MIN_ROWS",
     "REASONS",
+    "SEVERITIES",
     "AdesnError",
     "Backtest",
     "BacktestReport",
@@ -30,8 +31,10 @@ __all__ = [
     "Forecast",
     "FormatError",
     "Model",
+    "Reason",
     "Report",
     "Series",
+    "Severity",
     "Spec",
     "Step",
     "Steps",
@@ -39,6 +42,7 @@ __all__ = [
     "StreamOptions",
     "advance",
     "backtest",
+    "explain",
     "fit",
     "fit_each",
     "warm_up",

@@ -15,7 +15,7 @@ from adesn.core.numeric.errors import AdesnError, DataError
 from adesn.core.numeric.memory import Floats
 from adesn.core.state.clock import DAY, to_local, zone_table
 from adesn.core.state.options import StreamOptions
-from adesn.core.state.reasons import REASONS
+from adesn.core.state.reasons import SEVERITIES
 from adesn.core.state.records import LARGEST
 from adesn.core.state.report import Errors, Report
 from adesn.core.state.series import Series, prepare
@@ -51,6 +51,8 @@ class Incident(BaseModel):
     start: float | None
     end: float | None
     reason: str | None
+    severity: str | None = Field(default=None, description="The worst: `warning` or `critical`.")
+    target: str | None = Field(default=None, description="The one that the reason is about.")
     peak_score: float | None
 
 
@@ -78,7 +80,7 @@ class BacktestReport(BaseModel):
 
 @dataclass(frozen=True)
 class Backtest:
-    """The report, and for each replayed row its value, forecast, band, score and alert."""
+    """The report, and for each replayed row its value, forecast, band, expectation and alert."""
 
     report: BacktestReport
     series: Series
@@ -138,7 +140,9 @@ def backtest(
         replays[name] = _Replay(actual, *(part[:, j] for part in after.judged_against))
         names = (name, f"{name}:forecast", f"{name}:lower", f"{name}:upper")
         columns.update(zip(names, replays[name], strict=True))
-    for name, column in (("anomaly_score", after.anomaly_score), ("alert", after.alert)):
+        columns[f"{name}:expected"] = after.expected[:, j]
+    for name in ("anomaly_score", "alert", "severity"):
+        column = getattr(after, name)
         while name in columns:  # a target has the name
             name += ":row"
         columns[name] = column.astype(float)
@@ -202,7 +206,10 @@ def _report(
         unseen=unseen,
         validation=validation,
         incident_count=len(runs),
-        incidents=[_incident(first, end, times, after) for first, end in runs[:MAX_INCIDENTS]],
+        incidents=[
+            _incident(first, end, times, after, list(replays))
+            for first, end in runs[:MAX_INCIDENTS]
+        ],
         helps=all(helps for helps, _ in judged),
         verdict=" ".join([*(sentence for _, sentence in judged), alerts, *caveats]),
     )
@@ -286,7 +293,7 @@ def _judge(name: str, result: TargetResult, is_input: bool) -> tuple[bool, str]:
     return helps, f"{text} The band held {result.coverage:.1%} of its values."
 
 
-def _incident(first: int, end: int, times: Floats, after: Steps) -> Incident:
+def _incident(first: int, end: int, times: Floats, after: Steps, targets: list[str]) -> Incident:
     rows, timed = Steps(after.table[first:end]), not np.isnan(times[first])
     peak = np.fmax.reduce(rows.anomaly_score)
     return Incident(
@@ -294,6 +301,8 @@ def _incident(first: int, end: int, times: Floats, after: Steps) -> Incident:
         last_row=end - 1,
         start=times[first] if timed else None,
         end=times[end - 1] if timed else None,
-        reason=REASONS[rows.reason[0]],
+        reason=rows.explain(0, targets),
+        severity=SEVERITIES[rows.severity.max()],
+        target=targets[rows.blamed[0]],
         peak_score=None if np.isnan(peak) else peak,
     )

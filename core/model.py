@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from adesn.core.detect import alerts
+from adesn.core.detect import lifecycle
 from adesn.core.engine.replies import reply_width
 from adesn.core.horizon.calibration import check_calibration
 from adesn.core.numeric.errors import AdesnError, FormatError
@@ -26,6 +26,7 @@ from adesn.core.state.witness import WITNESS, Witnesses, last_witness
 from adesn.core.stream import Stream
 
 _CALIBRATION = "horizon."
+_CARRIED = ("last_time", "before_leap", "time", "reason", "score", "severity", "blamed", "muted")
 
 
 class Model:
@@ -106,7 +107,7 @@ class Model:
         state = copy_of(trained) if start == "trained" else self.network.empty_state()
         if start == "cold":
             state["band"] = trained["band"]
-            state["baseline"]["period"] = trained["baseline"]["period"]
+            lifecycle.copy_choices(state, trained)
             state["mixer"]["losses"] = trained["mixer"]["losses"]
         stream = Stream(self, state)
         if options is not None:
@@ -135,10 +136,10 @@ class Model:
         new = self.stream(options=old.options)
         if new.last_time != old.last_time or not len(rows):
             _catch_up(new, old, rows, when)
-        for name in ("last_time", "before_leap", "time", "reason", "score"):
+        for name in _CARRIED:
             new.state["head"][name] = old.state["head"][name]
         new.state["band"] = old.state["band"]
-        alerts.take_over(new.state, old.state)
+        lifecycle.take_over(new.state, old.state)
         return new
 
     def slim(self) -> "Model":

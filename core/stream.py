@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from adesn.core.detect import lifecycle
+from adesn.core.detect.feedback import Verdict, give_feedback
 from adesn.core.engine.kernel import LIVE, TRUSTED, advance_rows, redraw, refusal
 from adesn.core.engine.outlook import standing
 from adesn.core.engine.replies import Step, Steps, reply_width
@@ -29,11 +31,12 @@ class Stream:
     `Model.stream` and `Model.restore` make streams.
     """
 
-    __slots__ = ("_address", "_addresses", "_scratch", "model", "state")
+    __slots__ = ("_address", "_addresses", "_scratch", "_targets", "model", "state")
 
     def __init__(self, model: "Model", state: Buffer) -> None:
         self.model = model
         self.state = state
+        self._targets = model.spec.targets
         self._address = address(state)
         self._addresses = np.array([self._address])
         self._scratch: tuple[Floats, Floats, Floats, Floats] | None = None
@@ -46,7 +49,7 @@ class Stream:
         return unpack_options(self.state["options"].item())
 
     def set_options(self, options: StreamOptions) -> None:
-        """Change the options, and redraw the standing band to suit them."""
+        """Change the options, and apply them to the standing band and any open incident."""
         self.state["options"] = pack_options(options)
         redraw(self._address)
 
@@ -75,7 +78,7 @@ class Stream:
         times[0] = math.nan if time is None else time
         if advance_rows(self._addresses, row, times, table, LIVE) >= 0:
             raise refusal(self.model.network, row[0], times[0], 0)
-        return Step(reply.tolist())
+        return Step(reply.tolist(), self._targets)
 
     def _in_order(self, values: Any) -> Floats:
         if isinstance(values, Mapping):
@@ -121,6 +124,31 @@ class Stream:
     def dump(self) -> bytes:
         """The whole state, for `Model.restore`."""
         return dump_state(self.model.network, self.state)
+
+    @property
+    def muted(self) -> bool:
+        """While true, rows are judged as usual but teach the expectation nothing."""
+        return bool(self.state["head"]["muted"])
+
+    @muted.setter
+    def muted(self, muted: bool) -> None:
+        self.state["head"]["muted"] = muted
+
+    def feedback(self, verdict: Verdict, target: str | None = None) -> None:
+        """Say what the open incident, or else the latest one, was. By default, of every target."""
+        if target is not None and target not in self._targets:
+            raise DataError(f"{target!r} is not a target. The model has {list(self._targets)}.")
+        give_feedback(self.state, verdict, None if target is None else self._targets.index(target))
+        redraw(self._address)
+
+    def successor(self) -> "Stream":
+        """A stream for a new series of the same kind, such as the pod that replaces this one's.
+
+        It expects what this one does, allows for warming up, and accepts any first time.
+        """
+        heir = self.copy()
+        lifecycle.succeed(heir.state)
+        return heir
 
     def copy(self) -> "Stream":
         return Stream(self.model, copy_of(self.state))

@@ -4,7 +4,7 @@ import math
 
 from adesn.core.baseline import profile
 from adesn.core.numeric.jit import inlined
-from adesn.core.numeric.memory import Record, address_of, clear, doubles, offset_of
+from adesn.core.numeric.memory import Record, address_of, doubles, offset_of
 from adesn.core.numeric.scalars import ewma, flush
 from adesn.core.state.records import BASELINE, NODES
 
@@ -12,10 +12,8 @@ from adesn.core.state.records import BASELINE, NODES
 LEVEL_ROWS = 1100.0
 RECENT_ROWS = 54.0
 SCALE_ROWS = 500.0
-RESIDUAL_ROWS = 2000.0
 OFFSET_RATE = 0.05
 
-FIRM = 1.8  # see is_firm
 SHIFT = 3.0  # a lasting change of this many usual distances is a level shift
 
 _SCALARS = offset_of(BASELINE, "profile") // 8
@@ -25,12 +23,6 @@ _SCALARS = offset_of(BASELINE, "profile") // 8
 def resolution(baseline: Record) -> float:
     """A change smaller than this is rounding."""
     return 1e-11 * abs(baseline.level) + 1e-100  # type: ignore[no-any-return]
-
-
-@inlined
-def is_firm(baseline: Record, cyclic: bool) -> bool:
-    """Whether the profile, or else the level, tells the value nearly as well as the model does."""
-    return (baseline.misfit if cyclic else baseline.swing) < FIRM * baseline.noise  # type: ignore[no-any-return]
 
 
 @inlined
@@ -52,27 +44,11 @@ def learn(baseline: Record, usual: float) -> None:
     baseline.swing = ewma(baseline.swing, abs(value - baseline.level), max(fresh, 1 / SCALE_ROWS))
     baseline.level = ewma(baseline.level, value, max(fresh, 1 / LEVEL_ROWS))
     if not math.isnan(usual):
-        rate = max(1 / baseline.around_profile.rows, 1 / SCALE_ROWS)
+        rate = max(1 / baseline.profile_rows, 1 / SCALE_ROWS)
         baseline.misfit = ewma(baseline.misfit, abs(value - usual), rate)
         baseline.offset = ewma(baseline.offset, value - usual, OFFSET_RATE)
     if baseline.period:
         profile.learn(baseline)
-
-
-@inlined
-def follow(residuals: Record, residual: float) -> None:
-    residuals.rows = min(residuals.rows + 1, RESIDUAL_ROWS)
-    rate = 1 / residuals.rows
-    residuals.mean = ewma(residuals.mean, residual, rate)
-    residuals.variance = ewma(residuals.variance, (residual - residuals.mean) ** 2, rate)
-    residuals.change = ewma(residuals.change, (residual - residuals.last) ** 2, rate)
-    residuals.last = residual
-
-
-@inlined
-def autocorrelation(residuals: Record) -> float:
-    """At lag 1, from von Neumann's ratio: 1 - E(r_t - r_(t-1))^2 / (2 Var r)."""
-    return 1 - residuals.change / (2 * residuals.variance + 1e-12)  # type: ignore[no-any-return]
 
 
 @inlined
@@ -85,21 +61,6 @@ def move_to(baseline: Record, level: float) -> None:
     baseline.offset = 0.0
     for node in range(NODES):
         baseline.profile[node] += distance
-
-
-@inlined
-def widen(baseline: Record, noise: float) -> None:
-    """Accept that errors are now of this size."""
-    baseline.noise = noise
-    baseline.swing, baseline.misfit = max(baseline.swing, noise), max(baseline.misfit, noise)
-
-
-@inlined
-def forget(baseline: Record) -> None:
-    """Keep nothing but the cycle and the place in it."""
-    period, position = baseline.period, baseline.position
-    clear(baseline)
-    baseline.period, baseline.position = period, position
 
 
 @inlined

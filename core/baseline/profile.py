@@ -44,7 +44,7 @@ def fits(baseline: Record, usual: float) -> bool:
     """Whether the series follows the profile, whose value at this row is `usual`."""
     return (
         baseline.misfit < BETTER * baseline.swing
-        and baseline.around_profile.rows > LEAST_ROWS
+        and baseline.profile_rows > LEAST_ROWS
         and not math.isnan(usual)
     )
 

@@ -10,42 +10,41 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adesn.core.baseline import seasons
-from adesn.core.detect import alerts, bands
+from adesn.core.engine.concluding import (
+    blame,
+    conclude,
+    draw_band,
+    note_judged,
+    observe,
+    write_reply,
+)
 from adesn.core.engine.replies import (
-    JUDGED,
-    JUDGED_WIDTH,
-    PREDICTION,
-    PREDICTION_WIDTH,
-    VERDICT,
-    VERDICT_WIDTH,
+    FIXED_WIDTH,
+    TARGET_WIDTH,
 )
 from adesn.core.numeric.errors import DataError
 from adesn.core.numeric.jit import compiled, entry, inlined
-from adesn.core.numeric.memory import Floats, Record, address_of, doubles, record
+from adesn.core.numeric.memory import Floats, Record, address_of, doubles, offset_of, record
 from adesn.core.numeric.scalars import clip
 from adesn.core.numeric.simd import prefetch
 from adesn.core.reservoir.features import encode
 from adesn.core.reservoir.layers import GROUP, excite
-from adesn.core.reservoir.readout import predict
 from adesn.core.state.access import (
-    band_of,
-    baseline_of,
     cell_of,
     clock_of,
     column_of,
+    expectation_of,
     frame_at,
     head_of,
     incident_of,
-    observation_of,
     options_of,
     outlook_of,
     phase_of,
     plan_of,
-    scaling_of,
     season_of,
-    signals_of,
 )
 from adesn.core.state.clock import MAX_TIME, offset_at, position, shift
+from adesn.core.state.detection import CYCLE, EXPECTATION
 from adesn.core.state.frames import FRAME
 from adesn.core.state.network import Network
 from adesn.core.state.records import LARGEST
@@ -54,7 +53,7 @@ MAX_FILL = 8  # missing steps that are played out in a gap, however long it is
 LEAP = 3  # a row that skips this many steps may have a wrong time, until the next one follows it
 WARM_ROWS = 50
 PREFETCHED, CACHE_LINE = 16_384, 64  # bytes
-RECENT_ROWS = 200  # the memory of a stream's recent error
+_HOT_BYTES = offset_of(EXPECTATION, "cycle") + offset_of(CYCLE, "usual")  # that every row reads
 
 # How `advance_rows` takes its rows.
 LIVE = 0
@@ -80,6 +79,7 @@ def _open_frame(stream: int, frame: Record, values: int, time: float, steps: flo
         frame.local_time = math.nan
         head.position += 1
         ahead = head.position + 1
+    frame.position = head.position
     for c in range(plan.columns):
         value = doubles(values)[c] if values else math.nan
         actual = value if math.isnan(value) else clip(value, -LARGEST, LARGEST)
@@ -124,101 +124,10 @@ def _admit(
 
 
 @inlined
-def _observe(plan: Record, frame: Record, outlook: Record, column: int) -> Record:
-    """Describe a target's step for its band and its alert, and update its recent errors."""
-    seen = observation_of(plan, frame)
-    scaling = scaling_of(plan, column)
-    step = clock_of(plan).step
-    outlook.steps += frame.steps
-    seen.actual = cell_of(plan, frame, column).actual
-    seen.forecast, seen.lower, seen.upper = outlook.forecast, outlook.lower, outlook.upper
-    seen.last, seen.steps = outlook.last, outlook.steps
-    seen.local_time, seen.step_seconds = frame.local_time, step if step else math.nan
-    seen.spread, seen.scale, seen.ready = scaling.spread, scaling.scale, frame.ready
-    if not math.isnan(seen.actual + seen.forecast + seen.last):
-        outlook.judged = min(outlook.judged + 1, RECENT_ROWS)
-        ceiling = 1e3 * max(scaling.spread, outlook.last_value_error)  # so 1e100 is soon forgotten
-        error, naive = abs(seen.actual - seen.forecast), abs(seen.actual - seen.last)
-        outlook.error += (min(error, ceiling) - outlook.error) / outlook.judged
-        outlook.last_value_error += (
-            min(naive, ceiling) - outlook.last_value_error
-        ) / outlook.judged
-    if not math.isnan(seen.actual):
-        outlook.last, outlook.steps = seen.actual, 0.0
-    return seen
-
-
-@inlined
-def _draw_band(plan: Record, stream: int, target: int, seen: Record) -> None:
-    options = options_of(plan, stream)
-    outlook = outlook_of(plan, stream, target)
-    lower, upper = bands.update(band_of(plan, stream, target), seen, options)
-    middle = seen.next_forecast
-    outlook.lower = clip(lower, min(max(options.valid_min, -2 * LARGEST), middle), middle)
-    outlook.upper = clip(upper, middle, max(min(options.valid_max, 2 * LARGEST), middle))
-
-
-@compiled
-def _conclude(frame: Record, states: int, learn: bool) -> None:
-    """Forecast the next row. If `learn`, also judge this one and move the bands."""
-    stream = frame.stream
-    plan = plan_of(stream)
-    head, options = head_of(plan, stream), options_of(plan, stream)
-    head.time, head.score, head.reason = frame.time, math.nan, 0.0
-    for j in range(plan.targets):
-        column = column_of(plan, j)
-        outlook = outlook_of(plan, stream, j)
-        forecast = clip(predict(plan, frame, states, j, learn), -LARGEST, LARGEST)
-        forecast = clip(forecast, options.valid_min, options.valid_max)
-        if learn:
-            seen = _observe(plan, frame, outlook, column)
-            seen.next_forecast = forecast
-            incident, signals = incident_of(plan, stream, j), signals_of(plan, stream, j)
-            baseline = baseline_of(plan, stream, j)
-            score, reason = alerts.update(incident, signals, baseline, seen, options)
-            if score > head.score or math.isnan(head.score):
-                head.score = score if math.isnan(score) else min(score, LARGEST)
-            head.reason = head.reason or float(reason)
-            _draw_band(plan, stream, j, seen)
-        outlook.forecast = forecast
-
-
-@inlined
-def _predictions_in(reply: int) -> int:
-    return address_of(record(reply, VERDICT, 1))
-
-
-@inlined
-def _note_judged(frame: Record, reply: int) -> None:
-    """Before a row is concluded, write what it is about to be judged against."""
-    plan = plan_of(frame.stream)
-    judged = address_of(record(_predictions_in(reply), PREDICTION, plan.targets))
-    for j in range(plan.targets):
-        outlook, out = outlook_of(plan, frame.stream, j), record(judged, JUDGED, j)
-        out.value, out.lower, out.upper = outlook.forecast, outlook.lower, outlook.upper
-        if not frame.accepted:
-            out.value = out.lower = out.upper = math.nan
-
-
-@inlined
-def _reply(frame: Record, reply: int) -> None:
-    """Write the rest of a row of a `Steps` table."""
-    plan = plan_of(frame.stream)
-    head, verdict = head_of(plan, frame.stream), record(reply, VERDICT, 0)
-    verdict.accepted, verdict.time, verdict.ready = frame.accepted, frame.time, frame.ready
-    verdict.score = head.score if frame.accepted else math.nan
-    verdict.alert, verdict.reason = head.reason != 0, head.reason
-    for j in range(plan.targets):
-        outlook = outlook_of(plan, frame.stream, j)
-        out = record(_predictions_in(reply), PREDICTION, j)
-        out.value, out.lower, out.upper = outlook.forecast, outlook.lower, outlook.upper
-
-
-@inlined
 def _fetch(stream: int, earlier: int) -> None:
     """Start loading a stream and its model, which in a fleet have long left the nearer caches."""
     plan = plan_of(stream)
-    for at in range(0, min(plan.tables, PREFETCHED), CACHE_LINE):
+    for at in range(0, min(plan.expectation + _HOT_BYTES, PREFETCHED), CACHE_LINE):
         prefetch(stream + at)
     first, coming = 0, head_of(plan, stream).position + 2
     for s in range(plan.seasons):
@@ -244,10 +153,7 @@ def advance_rows(
     frame_bytes = state_bytes = 0
     for i in range(len(streams)):
         plan = plan_of(streams[i])
-        if (
-            plan.columns != columns
-            or VERDICT_WIDTH + (PREDICTION_WIDTH + JUDGED_WIDTH) * plan.targets != table.shape[1]
-        ):
+        if plan.columns != columns or FIXED_WIDTH + TARGET_WIDTH * plan.targets != table.shape[1]:
             return i
         frame_bytes = max(frame_bytes, plan.frame_bytes)
         state_bytes = max(state_bytes, plan.neuron_bytes)
@@ -280,11 +186,11 @@ def advance_rows(
             frame = frame_at(frames, frame_bytes, s)
             reply = address_of(table) + frame.row * reply_bytes
             if frame.row >= 0:
-                _note_judged(frame, reply)
+                note_judged(frame, reply)
             if frame.accepted:
-                _conclude(frame, states + s * state_bytes, not closed_loop)
+                conclude(frame, states + s * state_bytes, not closed_loop)
             if frame.row >= 0:
-                _reply(frame, reply)
+                write_reply(frame, reply)
         count = 0
     scratch[0] = 0  # only addresses were used above, and this keeps the memory alive until here
     return -1
@@ -305,7 +211,7 @@ def encode_rows(
 
 @entry
 def redraw(stream: int) -> None:
-    """Fit the standing forecast and its band to options that have just changed."""
+    """Fit the standing forecast, its band and the alert to options that have just changed."""
     plan = plan_of(stream)
     head, options = head_of(plan, stream), options_of(plan, stream)
     scratch = np.zeros(plan.frame_bytes, np.uint8)
@@ -317,10 +223,15 @@ def redraw(stream: int) -> None:
         outlook = outlook_of(plan, stream, j)
         if not math.isnan(outlook.forecast):
             cell_of(plan, frame, column).actual = math.nan
-            seen = _observe(plan, frame, outlook, column)
+            seen = observe(plan, frame, outlook, column)
             outlook.forecast = clip(outlook.forecast, options.valid_min, options.valid_max)
             seen.next_forecast = outlook.forecast
-            _draw_band(plan, stream, j, seen)
+            draw_band(plan, stream, j, seen)
+            incident = incident_of(plan, stream, j)
+            if not expectation_of(plan, stream, j).unit:
+                continue
+            incident.invalid = not options.valid_min <= incident.value <= options.valid_max
+    blame(plan, stream)
     scratch[0] = 0  # keeps the memory alive until here
 
 

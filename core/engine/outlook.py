@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from adesn.core.engine.kernel import CLOSED_LOOP, WARM_ROWS, advance_rows, refusal
-from adesn.core.engine.replies import JUDGED_WIDTH, VERDICT, Steps, reply_width
+from adesn.core.engine.replies import VERDICT, Steps, reply_width
 from adesn.core.numeric.memory import Floats
 from adesn.core.state.network import Buffer, Network, address, copy_of
 
@@ -25,7 +25,11 @@ def standing(network: Network, state: Buffer) -> Steps:
     for j, outlook in enumerate(state["outlook"]):
         band = outlook["forecast"], outlook["lower"], outlook["upper"]
         row += _prior(network, state, j) if math.isnan(outlook["forecast"]) else band
-    row += [math.nan] * (JUDGED_WIDTH * len(state["outlook"]))
+    incident, judged = state["incident"], state["expectation"]["unit"] > 0
+    for expected in np.where(judged, incident["expected"], math.nan):
+        row += [math.nan, math.nan, math.nan, expected]
+    blamed = min(max(int(head["blamed"]), 0), len(incident) - 1)
+    row += [head["severity"], blamed, incident["value"][blamed] if head["reason"] else math.nan]
     return Steps(np.array([row], np.float64))
 
 

@@ -1,6 +1,7 @@
 """What a stream answers."""
 
 import math
+from collections.abc import Sequence
 from enum import IntEnum
 from functools import cache
 from typing import Generic, NamedTuple, TypeVar
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adesn.core.numeric.memory import Floats, float_fields, offset_of
-from adesn.core.state.reasons import REASONS
+from adesn.core.state.reasons import SEVERITIES, explain
 
 Numbers = TypeVar("Numbers")
 
@@ -26,32 +27,38 @@ class Column(IntEnum):
     PREDICTION = 6
 
 
-# A row of the table is a VERDICT, a PREDICTION for each target, and a JUDGED for each target.
+# A row of the table is a VERDICT, a PREDICTION for each target, a JUDGED for each target, and BLAME.
 VERDICT = float_fields(*(column.name.lower() for column in Column if column < Column.PREDICTION))
 PREDICTION = float_fields("value", "lower", "upper")
-JUDGED = float_fields("value", "lower", "upper")
-VERDICT_WIDTH, PREDICTION_WIDTH, JUDGED_WIDTH = (
-    len(each.names or ()) for each in (VERDICT, PREDICTION, JUDGED)
+JUDGED = float_fields("value", "lower", "upper", "expected")
+BLAME = float_fields(
+    "severity",  # an index into SEVERITIES
+    "target",  # that the reason is about; 0 with no alert
+    "value",  # its latest that was not missing; NaN with no alert
 )
+VERDICT_WIDTH, PREDICTION_WIDTH, JUDGED_WIDTH, BLAME_WIDTH = (
+    len(each.names or ()) for each in (VERDICT, PREDICTION, JUDGED, BLAME)
+)
+FIXED_WIDTH, TARGET_WIDTH = VERDICT_WIDTH + BLAME_WIDTH, PREDICTION_WIDTH + JUDGED_WIDTH
+_SEVERITY, _BLAMED, _BLAMED_VALUE = range(-BLAME_WIDTH, 0)
 
 
 def reply_width(targets: int) -> int:
-    return VERDICT_WIDTH + (PREDICTION_WIDTH + JUDGED_WIDTH) * targets
+    return FIXED_WIDTH + TARGET_WIDTH * targets
 
 
 @cache
 def reply_type(targets: int) -> np.dtype[np.void]:
     """A row of the table, with names."""
     each = (targets,)
-    return np.dtype(
-        [("verdict", VERDICT), ("prediction", PREDICTION, each), ("judged", JUDGED, each)]
-    )
+    parts = [("prediction", PREDICTION, each), ("judged", JUDGED, each)]
+    return np.dtype([("verdict", VERDICT), *parts, ("blame", BLAME)])
 
 
 @cache
 def _columns(width: int, part: str, name: str) -> slice:
     """Where one field lies for every target, in a row of this width."""
-    row = reply_type((width - VERDICT_WIDTH) // (PREDICTION_WIDTH + JUDGED_WIDTH))
+    row = reply_type((width - FIXED_WIDTH) // TARGET_WIDTH)
     start, one = offset_of(row, part), row[part].base
     return slice(
         (start + offset_of(one, name)) // 8, (start + row[part].itemsize) // 8, one.itemsize // 8
@@ -102,8 +109,26 @@ class Steps:
         return self.table[:, Column.REASON].astype(np.int64)
 
     @property
+    def severity(self) -> NDArray[np.int64]:
+        """Indices into SEVERITIES: 0 for no alert, 1 for a warning and 2 for critical."""
+        return self.table[:, _SEVERITY].astype(np.int64)
+
+    @property
+    def blamed(self) -> NDArray[np.int64]:
+        """The index of the target that each reason is about."""
+        return self.table[:, _BLAMED].astype(np.int64)
+
+    def explain(self, row: int, targets: Sequence[str]) -> str | None:
+        """A row's reason as a sentence, given the targets' names."""
+        return Step(self.table[row].tolist(), targets).reason
+
+    @property
+    def expected(self) -> Floats:
+        """[n, targets], like all that follow: the healthy value for each row itself."""
+        return self._each("judged", "expected")
+
+    @property
     def value(self) -> Floats:
-        """[n, targets], like all that follow."""
         return self._each("prediction", "value")
 
     @property
@@ -126,10 +151,11 @@ class Steps:
 class Step:
     """The reply to one row, in plain Python values. A prediction has an entry for each target."""
 
-    __slots__ = ("row",)
+    __slots__ = ("row", "targets")
 
-    def __init__(self, row: list[float]) -> None:
+    def __init__(self, row: list[float], targets: Sequence[str]) -> None:
         self.row = row
+        self.targets = targets
 
     def __repr__(self) -> str:
         names = ("value", "lower", "upper", "anomaly_score", "alert", "accepted")
@@ -157,7 +183,22 @@ class Step:
 
     @property
     def reason(self) -> str | None:
-        return REASONS[int(self.row[Column.REASON])]
+        reason, at = int(self.row[Column.REASON]), int(self.row[_BLAMED])
+        return explain(reason, self.targets[at], self.row[_BLAMED_VALUE], self.expected[at])
+
+    @property
+    def severity(self) -> str | None:
+        return SEVERITIES[int(self.row[_SEVERITY])]
+
+    @property
+    def target(self) -> str | None:
+        """The target that the reason is about."""
+        return self.targets[int(self.row[_BLAMED])] if self.alert else None
+
+    @property
+    def expected(self) -> list[float]:
+        """The healthy value for the row that was sent."""
+        return self._each("judged", "expected")
 
     @property
     def value(self) -> list[float]:

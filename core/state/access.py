@@ -7,6 +7,7 @@ from adesn.core.numeric.jit import inlined
 from adesn.core.numeric.memory import Pointer, Record, address_of, doubles, record, singles, step_by
 from adesn.core.numeric.simd import VECTOR_BYTES
 from adesn.core.state.clock import CLOCK
+from adesn.core.state.detection import EXPECTATION, INCIDENT, READING, SIGNALS
 from adesn.core.state.frames import (
     CELL,
     DRIVE,
@@ -22,7 +23,6 @@ from adesn.core.state.records import (
     BAND,
     BASELINE,
     HEAD,
-    INCIDENT,
     LAYER,
     MIXER,
     OUTLOOK,
@@ -30,7 +30,6 @@ from adesn.core.state.records import (
     SCALING,
     SEASON,
     SEASON_AHEAD,
-    SIGNALS,
     TARGET_COLUMN,
     TRACK,
 )
@@ -119,6 +118,11 @@ def signals_of(plan: Record, stream: int, target: int) -> Record:
 
 
 @inlined
+def expectation_of(plan: Record, stream: int, target: int) -> Record:
+    return record(stream + plan.expectation, EXPECTATION, target)
+
+
+@inlined
 def recent_of(plan: Record, stream: int, column: int) -> Pointer:
     """A column's earlier values, newest first."""
     return step_by(doubles(stream + plan.recent), column * plan.lags)
@@ -151,6 +155,11 @@ def cell_of(plan: Record, frame: Record, column: int) -> Record:
 @inlined
 def observation_of(plan: Record, frame: Record) -> Record:
     return record(address_of(frame) + plan.observation, OBSERVATION, 0)
+
+
+@inlined
+def reading_of(plan: Record, frame: Record) -> Record:
+    return record(address_of(frame) + plan.reading, READING, 0)
 
 
 @inlined

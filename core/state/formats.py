@@ -17,7 +17,8 @@ from adesn.core.state.matrices import Matrices, intern, row_count
 from adesn.core.state.migrations import MODEL, STREAM, another_shape
 from adesn.core.state.network import Buffer, Network
 from adesn.core.state.options import unpack_options
-from adesn.core.state.reasons import REASONS
+from adesn.core.state.reasons import REASONS, SEVERITIES
+from adesn.core.state.rebuilding import rebuild_alert
 from adesn.core.state.records import LARGEST, MAX_LAGS, MAX_PHASES, MAX_SEASONS, MIN_LAGS, OUTLOOK
 from adesn.core.state.spec import Spec
 
@@ -41,9 +42,13 @@ def load_state(network: Network, dump: bytes) -> Buffer:
     document = STREAM.load(dump, layout.shape)
     blank = np.ndarray((), layout.stored, network.empty_state().tobytes(), ADDRESS.itemsize)
     try:
-        return network.state_from(load_records(document, "state", blank).reshape(()).tobytes())
+        state = network.state_from(load_records(document, "state", blank).reshape(()).tobytes())
     except (TypeError, ValueError):
         raise another_shape() from None
+    if document["stored_version"] == 1:
+        with STREAM.reading(), np.errstate(all="ignore"):
+            rebuild_alert(network, state, document)
+    return state
 
 
 def check_state(state: Buffer) -> None:
@@ -53,13 +58,16 @@ def check_state(state: Buffer) -> None:
     require(not abs(head["last_time"]) > MAX_TIME, "state")
     require(math.isfinite(head["position"]) and math.isfinite(head["age"]), "state")
     require(head["reason"] in range(len(REASONS)) and not math.isinf(head["score"]), "state")
+    require(head["severity"] in range(len(SEVERITIES)), "state")
+    require(head["blamed"] in range(len(outlook)), "state")
     require(np.abs(state["neurons"]).max() <= 1.001, "state")
     numbers = [state["track"].view(np.float64), state["recent"].ravel()]
     numbers += [outlook[name] for name in OUTLOOK.names or () if name != "last"]
     require(np.isfinite(np.concatenate(numbers)).all(), "state")
     # Pairs of smaller fields, seen as one float64, are as finite as the second of them.
     learnt = [state[name].view(np.float64) for name in ("band", "baseline", "incident", "signals")]
-    require(np.abs(np.concatenate(learnt)).max() <= 1e301, "state")
+    learnt.append(state["expectation"].view(np.float64))
+    require(np.isfinite(np.concatenate(learnt)).all(), "state")
 
 
 def describe(network: Network, matrices: bool) -> Document:

@@ -37,7 +37,7 @@ FRAME = np.dtype(
     [
         ("stream", "i8"),
         ("row", "i8"),  # in the reply; -1 for a step that fills a gap
-        *float_fields("accepted", "time", "local_time", "steps", "ready").descr,
+        *float_fields("accepted", "time", "local_time", "position", "steps", "ready").descr,
     ],
     align=True,
 )
@@ -62,7 +62,11 @@ OBSERVATION = float_fields(  # what the baseline, the band and the alert are tol
     "local_time",  # epoch seconds plus the zone's offset; NaN without a time axis
     "step_seconds",  # NaN without a time axis
     "next_forecast",  # the prediction just made for the next row
-    "spread",  # from the column's SCALING
+    "position",  # local time in steps, or a count without times
+    "centre",  # from the column's SCALING
+    "spread",
     "scale",
     "ready",  # 0 while a cold stream warms up
+    "muted",
+    "partner",  # the value of the target that moves most like this one; NaN for none
 )

@@ -12,6 +12,7 @@ import numpy as np
 
 from adesn.core.numeric.simd import VECTOR_BYTES
 from adesn.core.state.clock import CLOCK
+from adesn.core.state.detection import EXPECTATION, INCIDENT, READING, SIGNALS
 from adesn.core.state.frames import CELL, DRIVES, FRAME, OBSERVATION, PHASE_DRIVES
 from adesn.core.state.options import OPTIONS
 from adesn.core.state.records import (
@@ -19,7 +20,6 @@ from adesn.core.state.records import (
     BASELINE,
     FEATURES,
     HEAD,
-    INCIDENT,
     LAYER,
     MAX_SEASONS,
     MIXER,
@@ -28,7 +28,6 @@ from adesn.core.state.records import (
     SCALING,
     SEASON,
     SEASON_AHEAD,
-    SIGNALS,
     TARGET_COLUMN,
     TRACK,
 )
@@ -106,9 +105,10 @@ def _state(shape: Shape) -> list[Any]:
         ("mixer", MIXER, (targets,)),
         ("band", BAND, (targets,)),
         ("baseline", BASELINE, (targets,)),
+        ("neurons", shape.real, (shape.layers, shape.width)),
         ("incident", INCIDENT, (targets,)),
         ("signals", SIGNALS, (targets,)),
-        ("neurons", shape.real, (shape.layers, shape.width)),
+        ("expectation", EXPECTATION, (targets,)),
         ("tables", PHASE, (shape.tracked, sum(shape.phases))),  # a season after another
     ]
 
@@ -117,6 +117,7 @@ def _frame(shape: Shape) -> list[Any]:
     return [
         ("frame", FRAME),
         ("observation", OBSERVATION),
+        ("reading", READING),
         ("cell", CELL, (shape.columns,)),
         ("drives", "f8", (shape.drive,)),
         ("features", shape.real, (shape.tracked, shape.lanes)),

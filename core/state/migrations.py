@@ -100,15 +100,18 @@ def _separate_baseline(stream: Document) -> None:
     for table in ("latest", "profile"):
         name_columns(stream, f"state.season_ahead.{table}", ["coming", "lead"])
 
-    rename(stream, "state.alert.incident", "state.incident")
-    rename(stream, "state.alert.triggers.record", "state.alert.triggers.normal")
-    for name in ("shift", "seasonal", "burst", "erratic", "movement", "triggers", "peaks"):
-        rename(stream, f"state.alert.{name}", f"state.signals.{name}")
-    names = {"tamed": "latest", "base": "level", "mean": "recent", "around_base": "around_level"}
-    for old, new in names.items():
+    # What the alert itself knew is set aside for `rebuilding`.
+    for name in ("incident", "movement", "triggers", "peaks"):
+        rename(stream, f"state.alert.{name}", f"released.{name}")
+    names = {"tamed": "latest", "base": "level", "mean": "recent"}
+    for old, new in (names | {"around_profile.rows": "profile_rows"}).items():
         rename(stream, f"state.alert.{old}", f"state.alert.{new}")
     rename(stream, "state.alert", "state.baseline")
-    stream["state.baseline.frozen_rows"] = stream["state.incident.rows"]
+    names = {"seen": "skipped", "rows": "frozen_rows", "level": "new_level"}
+    for old, new in (
+        names | {"last_level": "last_value", "earlier_level": "earlier_value"}
+    ).items():
+        stream[f"state.baseline.{new}"] = stream[f"released.incident.{old}"]
 
 
 def another_shape() -> FormatError:

@@ -1,19 +1,23 @@
 """What a stream may choose for itself: its band's coverage and when it alerts."""
 
 import math
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from adesn.core.numeric.memory import float_fields
 
 # The options as kernels see them. direction is 1 for up, -1 for down and 0 for both, and a bound
-# that is not set is infinite.
+# that is not set is infinite. A relative min_deviation is held as min_percent.
 OPTIONS = float_fields(
-    "coverage", "sensitivity", "direction", "min_deviation", "valid_min", "valid_max"
+    *("coverage", "sensitivity", "direction", "min_deviation", "valid_min", "valid_max"),
+    *("min_percent", "accept_after_seconds"),
 )
 _NAMES = OPTIONS.names or ()
 _DIRECTIONS = {"both": 0.0, "up": 1.0, "down": -1.0}
+
+Distance = Annotated[float, Field(ge=0)]
+Percentage = Annotated[str, Field(pattern=r"^[0-9]{1,6}(\.[0-9]{1,6})?%$")]
 
 
 class StreamOptions(BaseModel):
@@ -28,10 +32,19 @@ class StreamOptions(BaseModel):
         default=1.0, ge=0.1, le=10, description="Above 1 alerts more readily, below 1 less."
     )
     direction: Literal["both", "up", "down"] = Field(
-        default="both", description="Which departures from the forecast can alert."
+        default="both", description="Which departures from the expectation can alert."
     )
-    min_deviation: float = Field(
-        default=0.0, ge=0, description="A smaller departure, in the target's units, never alerts."
+    min_deviation: Distance | Percentage = Field(
+        default=0.0,
+        description="A smaller departure never alerts. In the target's units, or as a share of "
+        'the expected value, such as "20%".',
+    )
+    accept_after_seconds: float = Field(
+        default=86400.0,
+        gt=0,
+        le=1e9,
+        description="A change that has lasted this long is the new normal. Without a time axis, "
+        "a row counts as 60 seconds.",
     )
     valid_min: float | None = Field(
         default=None, description="Forecasts stay at or above this, and a lower value alerts."
@@ -50,7 +63,10 @@ class StreamOptions(BaseModel):
 
 def pack_options(options: StreamOptions) -> tuple[float, ...]:
     """An OPTIONS record."""
+    least = options.min_deviation
     fields = vars(options) | {
+        "min_deviation": 0.0 if isinstance(least, str) else least,
+        "min_percent": float(least.removesuffix("%")) if isinstance(least, str) else 0.0,
         "direction": _DIRECTIONS[options.direction],
         "valid_min": -math.inf if options.valid_min is None else options.valid_min,
         "valid_max": math.inf if options.valid_max is None else options.valid_max,
@@ -65,4 +81,6 @@ def unpack_options(packed: tuple[float, ...]) -> StreamOptions:
     fields["direction"] = "up" if sign > 0 else "down" if sign < 0 else "both"
     for name, unset in (("valid_min", -math.inf), ("valid_max", math.inf)):
         fields[name] = None if fields[name] == unset else fields[name]
+    if percent := fields.pop("min_percent"):
+        fields["min_deviation"] = f"{percent:f}".rstrip("0").removesuffix(".") + "%"
     return StreamOptions(**fields)

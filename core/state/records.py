@@ -43,6 +43,9 @@ HEAD = float_fields(
     "age",  # steps taken
     "reason",  # why the latest row alerts, as an index into REASONS
     "score",  # its anomaly score
+    "severity",  # its Severity
+    "blamed",  # the target that the reason is about
+    "muted",  # 1 while rows are judged as usual, but teach the expectation nothing
 )
 TRACK = float_fields(
     "value",  # the latest, with wild values tamed and missing ones filled
@@ -123,20 +126,17 @@ BAND = np.dtype(
 )
 
 NODES = 48  # of the baseline's profile, which is linear between them
-_RESIDUALS = float_fields(
-    "rows",
-    "last",
-    "mean",  # EWMAs of r, (r - mean)^2 and (r - last)^2
-    "variance",
-    "change",
-)
 BASELINE = np.dtype(
     [
         *float_fields(
             "period",  # of the profile's cycle, in steps; 0 for none
             "position",  # of the latest value: local time in steps, or a count without times
             "rows",
+            "skipped",  # before the first of them
+            "profile_rows",  # those of them that had a profile
             "frozen_rows",  # for which an open incident has kept it from learning
+            *("new_level", "last_value", "earlier_value"),  # of that incident
+            "shifted",  # 1 once it has moved to that level
             "latest",  # the latest value, winsorised
             "level",  # a slow EWMA of healthy values
             "recent",  # a faster one of all values
@@ -151,64 +151,8 @@ BASELINE = np.dtype(
             "slope_rows",  # and the rows for which it has kept its sign
             "moved_at",  # the row of the latest level shift; 0 for none
         ).descr,
-        ("around_level", _RESIDUALS),
-        ("around_profile", _RESIDUALS),
         ("profile", "f8", NODES),
         ("support", "f4", NODES),  # rows behind each node
     ],
     align=True,
-)
-
-TRIGGERS = 14
-TRIGGER = np.dtype(
-    [
-        ("usual", "f8"),  # EWMA of a block's peak
-        ("normal", "f8"),  # the height above `usual` that is known to be normal
-        ("room", "f8"),  # the height above `usual` at which it trips
-        ("peak", "f8"),  # of the open block
-        ("wobble", "f8"),  # the mean absolute deviation of a block's peak
-        ("blocks", "u4"),
-        ("spent", "u1"),  # it has tripped, and its signal has not yet come back
-        ("run", "u1"),  # blocks that the latest entry among the highest peaks stands for
-        ("entry", "u1"),  # where that entry is
-    ],
-    align=True,
-)
-PEAKS = 6
-SIGNALS = np.dtype(
-    [
-        *float_fields(
-            "shift",  # EWMAs of the softened distance from the level,
-            "seasonal",  # and from the profile
-            "burst",  # a fast EWMA of the absolute error,
-            "erratic",  # and a slower one of the same, softened
-            "movement",  # EWMA of the absolute change
-        ).descr,
-        ("triggers", TRIGGER, TRIGGERS),
-        # Each trigger's highest, in falling order. Apart, since most rows never touch them.
-        ("peaks", "f8", (TRIGGERS, PEAKS)),
-    ],
-    align=True,
-)
-INCIDENT = float_fields(
-    "seen",  # rows, until the first forecasts are past
-    "local_time",  # of the latest row
-    "pull",  # how far recent errors have drawn the forecast
-    "rows",  # of the open incident; 0 if there is none
-    "reason",
-    "sudden",  # whether a single row opened it; such a row reopens one that crept up
-    "reported",  # whether the options let it alert
-    "anchor",  # the value expected before it, less the profile if `cyclic`
-    "cyclic",
-    "firm",  # whether a normal series would stay near the anchor
-    "slack",  # a distance from the anchor that is never abnormal
-    "side",  # +1 if it began upward, -1 if downward
-    "jump",  # the largest error that way
-    "returned",  # the series has jumped back
-    "size",  # the mean distance from the anchor of its abnormal rows
-    "abnormal",  # their number
-    "calm",  # normal rows in a row
-    "level",  # the series' level over the incident's second half,
-    "noise",  # and the size of its errors
-    *("last_level", "earlier_level", "last_error", "earlier_error"),  # for medians of three
 )

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from adesn.core.detect.alerts import JUMPS
 from adesn.core.detect.bands import usual_error
 from adesn.core.horizon.calibration import NORMAL_QUANTILES, TAILS, Calibration
 from adesn.core.horizon.paths import candidates
 from adesn.core.model import Model
 from adesn.core.numeric.memory import Floats
+from adesn.core.state.reasons import Reason
 from adesn.core.state.records import LARGEST
 from adesn.core.state.series import Rows
 
@@ -21,6 +21,7 @@ REPLAYED_ROWS = 12_000
 
 SHARPNESS, STEPS, RATE = 8, 8, 2.0  # see _blend
 
+_JUMPS = (Reason.JUMPED, Reason.DROPPED)
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -84,7 +85,7 @@ def _forecast_from_origins(
     for origin in [*origins, len(values)]:
         steps = stream.run(values[done:origin], times[done:origin])
         # The band is for a series that behaves, so sudden incidents do not count.
-        normal[done:origin][np.isin(steps.reason, JUMPS)] = np.nan
+        normal[done:origin][np.isin(steps.reason, _JUMPS)] = np.nan
         done = origin
         if origin < len(values):
             coming = _ahead(values, times, origin, reach, model.step_seconds)

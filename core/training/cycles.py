@@ -1,4 +1,4 @@
-"""Which cycle a target's baseline keeps a profile of."""
+"""Which cycle a target follows, and which other target."""
 
 import math
 
@@ -34,3 +34,15 @@ def choose_cycle(values: Floats, local: Floats, step: float | None, seasons: lis
 
     best = min(others, key=misfit)
     return best if misfit(best) < _CLEARLY_BETTER * misfit(day or math.inf) else day
+
+
+def choose_partners(values: Floats) -> list[int]:
+    """For each target in [rows, targets], 1 + the one most correlated with it; 0 for none."""
+    if values.shape[1] < 2:
+        return [0]
+    values = np.clip(values[-_ROWS:], -LARGEST, LARGEST)
+    known = ~np.isnan(values)
+    centred = np.where(known, values - np.nansum(values, 0) / np.maximum(known.sum(0), 1), 0.0)
+    centred /= np.linalg.norm(centred, axis=0) + 1 / LARGEST
+    likeness = np.abs(centred.T @ centred) - 2 * np.eye(values.shape[1])
+    return [int(best) + 1 for best in likeness.argmax(axis=1)]

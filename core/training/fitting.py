@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from adesn.core.detect import alerts
-from adesn.core.detect.signals import LEAP
+from adesn.core.detect.lifecycle import SECTIONS
 from adesn.core.engine.kernel import WARM_ROWS
 from adesn.core.model import Model
 from adesn.core.numeric.errors import DataError
 from adesn.core.numeric.memory import Floats
 from adesn.core.state.clock import to_local, zone_table
+from adesn.core.state.detection import expectation_cycle
 from adesn.core.state.network import Network
 from adesn.core.state.records import LARGEST
 from adesn.core.state.report import Errors, Report
@@ -19,12 +19,13 @@ from adesn.core.state.spec import Spec
 from adesn.core.state.witness import choose_witnesses
 from adesn.core.stream import Stream
 from adesn.core.training.calibrating import calibrate
-from adesn.core.training.cycles import choose_cycle
+from adesn.core.training.cycles import choose_cycle, choose_partners
 from adesn.core.training.recipe import recipe_for
 from adesn.core.training.survey import untrained_network, without_absurd
 
 MIN_ROWS = 30
 _CHUNK = 16_384
+_FAR_LATER = 1.65  # times the longest other gap
 
 Progress = Callable[[float], None]
 
@@ -139,7 +140,7 @@ def _rehearse(
     done, total = 0, sum(len(rows.values) for rows in series)
     for rows, split in zip(series, splits, strict=True):
         earlier, stream = stream, Stream(model, network.empty_state())
-        for name in ("band", *alerts.SECTIONS):
+        for name in ("band", "baseline", *SECTIONS):
             stream.state[name] = earlier.state[name]
         end = len(rows.values)
         starts = [*range(0, split, _CHUNK), *range(split, end, _CHUNK)]
@@ -162,10 +163,13 @@ def _choose_cycles(stream: Stream, rows: Rows) -> None:
     network, step = stream.model.network, stream.model.step_seconds
     local = to_local(rows.times, zone_table(network.spec.timezone))
     seasons = network.parameters["season"]["period"].tolist()
-    stream.state["baseline"]["period"] = [
-        choose_cycle(rows.values[:, c], local, step, seasons)
-        for c in network.layout.shape.target_columns
-    ]
+    columns, state = list(network.layout.shape.target_columns), stream.state
+    for j, column in enumerate(columns):
+        period = choose_cycle(rows.values[:, column], local, step, seasons)
+        state["baseline"]["period"][j] = period
+        cycle = state["expectation"]["cycle"][j]
+        cycle["period"], cycle["daily"] = expectation_cycle(period, step, len(rows.values))
+    state["signals"]["relation"]["partner"] = choose_partners(rows.values[:, columns])
 
 
 def _error_sums(actual: Floats, forecasts: Floats, last: Floats) -> Floats:
@@ -180,7 +184,6 @@ def _error_sums(actual: Floats, forecasts: Floats, last: Floats) -> Floats:
 
 
 def _finish(stream: Stream) -> None:
-    alerts.end_training(stream.state)
     head = stream.state["head"]
     head["age"] = max(head["age"], WARM_ROWS)
 
@@ -190,7 +193,7 @@ def _notes(spec: Spec, series: Sequence[Rows], validation: dict[str, Errors]) ->
     if dropped := sum(rows.dropped for rows in series):
         notes.append(f"{dropped} rows were left out: they repeat an earlier time, or have none.")
     gaps = np.diff(series[-1].times[-1000:])
-    if len(gaps) >= MIN_ROWS and gaps[-1] > (LEAP + 0.5) * gaps[:-1].max():
+    if len(gaps) >= MIN_ROWS and gaps[-1] > _FAR_LATER * gaps[:-1].max():
         notes.append("The last row is far later than the others. Check its time.")
     for name, errors in validation.items():
         if not errors.last_value_mae:

@@ -1,0 +1,182 @@
+"""The value that a healthy series would have now.
+
+Two estimates are blended by how well each has done: a level with a slope (Holt's method), and the
+cycle's tables with an offset. Both learn slowly, and from healthy rows alone.
+"""
+
+import math
+
+from adesn.core.baseline import cycle
+from adesn.core.numeric.jit import compiled, inlined
+from adesn.core.numeric.memory import Record
+from adesn.core.numeric.scalars import clip, ewma, flush
+from adesn.core.state.detection import Health
+
+FURTHEST = 1e24  # standard units; sums and multiples of it still fit single precision
+ROW_SECONDS = 60.0  # what a row counts as without a time axis
+
+LEVEL_CYCLES = 0.5  # the memory of the level and the offset,
+LEVEL_ROWS = 720.0  # or this without a cycle
+LEAST_LEVEL_ROWS = 12.0
+SLOPE_MEMORY = 4.0  # times that of the level
+SPREAD_MEMORY = 6.0
+LEAST_SPREAD_ROWS = 200.0
+ZONE_CYCLES = 7.0
+ZONE_SHARE = 0.8  # of a zone's own spread, beside that of the whole cycle
+REACH = 3.0  # spreads that a Huber step looks at
+DOUBTED_EVERY = 4  # of rows that may be the start of a fault, one in so many is learnt from
+PLAIN = 4.0  # a feature of the cycle this many of its misses high is believed in any case
+
+WARMING_SECONDS = 5400.0
+WARMING_RISE, WARMING_FALL = 0.5, 0.3  # shares of the expectation; at first any fall is allowed
+
+
+@inlined
+def standard(expectation: Record, value: float) -> float:
+    scaled = (value - expectation.origin) / expectation.unit
+    return scaled if math.isnan(scaled) else clip(scaled, -FURTHEST, FURTHEST)  # type: ignore[no-any-return]
+
+
+@inlined
+def _memory(expectation: Record) -> float:
+    period = expectation.cycle.period
+    whole = period and (expectation.cycle.daily or LEVEL_CYCLES * period > LEVEL_ROWS)
+    return (
+        max(LEVEL_CYCLES * period, LEAST_LEVEL_ROWS)
+        if whole
+        else min(LEVEL_ROWS, 8 * period or LEVEL_ROWS)
+    )
+
+
+@inlined
+def _zone_ratio(expectation: Record) -> float:
+    """The spread in the latest row's zone, smoothed with its neighbours, over the whole cycle's."""
+    count, ratios = cycle.zone_count(expectation.cycle), expectation.zone_spread
+    zone = int(clip(expectation.zone, 0.0, count - 1.0))
+    around = ratios[zone - 1 if zone else count - 1] + ratios[zone + 1 if zone + 1 < count else 0]
+    return 1 + ZONE_SHARE * (ratios[zone] / 2 + around / 4)  # type: ignore[no-any-return]
+
+
+@inlined
+def _blend(expectation: Record, reading: Record) -> None:
+    level = expectation.level
+    if math.isnan(reading.day):
+        reading.usual = reading.low = reading.high = level
+        return
+    # A quiet part of the cycle also departs less from its table.
+    reading.offset = offset = expectation.offset * min(reading.zone_ratio, 1.0)
+    gap = reading.day + reading.week + offset - level
+    ours, theirs = expectation.cycle_miss**2, expectation.level_miss**2
+    weight = theirs**2 / (ours**2 + theirs**2 + 1e-200)
+    weight += (1 - weight) * gap**2 / (gap**2 + PLAIN**2 * ours + 1e-200)
+    reading.usual = level + weight * gap
+    # The offset may be what a quiet day left behind.
+    reading.low = reading.usual + reading.low - weight * max(offset, 0.0)
+    reading.high = reading.usual + reading.high - weight * min(offset, 0.0)
+
+
+@inlined
+def read(expectation: Record, reading: Record, seen: Record) -> None:
+    """Move to an OBSERVATION's time, and fill in a READING. The value may be missing."""
+    if not expectation.unit:
+        expectation.origin, expectation.unit, expectation.scale = seen.centre, seen.spread, 1.0
+    reading.value = standard(expectation, seen.actual)
+    reading.zero = standard(expectation, 0.0)
+    step = ROW_SECONDS if math.isnan(seen.step_seconds) else seen.step_seconds
+    reading.step, reading.seconds = step, step * seen.steps
+    if not math.isnan(seen.actual):
+        if not expectation.rows:
+            expectation.level = reading.value
+        # A slope is carried on for no longer than half the time that it was learnt over.
+        carried = clip(expectation.rows / 2 - expectation.idle, 0.0, seen.steps)
+        expectation.level += expectation.slope * carried
+        expectation.idle += seen.steps
+    position, spread = seen.position + expectation.ahead, expectation.spread
+    cycle.read(
+        expectation.cycle, reading, position, expectation.level, spread * _zone_ratio(expectation)
+    )
+    expectation.zone = reading.zone
+    reading.zone_ratio = _zone_ratio(expectation)
+    _blend(expectation, reading)
+    reading.expected, change = reading.usual, expectation.change
+    if change.seconds:
+        reading.expected = change.shift + change.gain * reading.usual
+        reading.low = change.shift + change.gain * reading.low
+        reading.high = change.shift + change.gain * reading.high
+        reading.timing_low *= change.gain
+        reading.timing_high *= change.gain
+    size = abs(reading.expected - reading.zero)
+    reading.tiny = 1e-6 * (1 + abs(reading.expected)) + 1e-11 * size
+    reading.spread = spread * reading.zone_ratio * expectation.scale + reading.tiny
+    if expectation.warming:
+        reading.low -= size * max(expectation.warming / WARMING_SECONDS, WARMING_FALL)
+        reading.high += size * WARMING_RISE
+
+
+@inlined
+def _learn_spread(expectation: Record, reading: Record, memory: float) -> None:
+    # A young series forgets faster than 1 / rows, since its expectation is still improving.
+    fresh = 4 / (expectation.rows + 3)
+    # What a doubt of timing explains, as at the edges of a nightly job, counts for little.
+    within = clip(reading.value, reading.low, reading.high)
+    miss = abs(reading.value - within) + min(abs(within - reading.expected), 2 * reading.spread)
+    miss /= expectation.scale
+    if not math.isnan(reading.day) and expectation.spread > reading.tiny:
+        tables, zone = expectation.cycle, int(reading.zone)
+        rate = cycle.zone_count(tables) * max(fresh / 4, 1 / (ZONE_CYCLES * tables.period))
+        ratio = min(miss / expectation.spread, 10.0) - 1
+        expectation.zone_spread[zone] = ewma(expectation.zone_spread[zone], ratio, min(rate, 0.05))
+    rate = max(fresh, 1 / max(SPREAD_MEMORY * memory, LEAST_SPREAD_ROWS))
+    expectation.spread = flush(ewma(expectation.spread, miss, rate))
+
+
+@inlined
+def _learn_estimates(expectation: Record, reading: Record, memory: float) -> None:
+    rows, slow = expectation.rows, 1 / max(SPREAD_MEMORY * memory, LEAST_SPREAD_ROWS)
+    miss = reading.value - expectation.level
+    expectation.level_miss = flush(ewma(expectation.level_miss, abs(miss), max(1 / rows, slow)))
+    reach = REACH * expectation.level_miss
+    # The gains start as those of a least-squares line, 4 / n and 6 / n^2.
+    rate = max(4 / (rows + 3), 1 / memory)
+    expectation.level = flush(expectation.level + rate * clip(miss, -reach, reach))
+    rate *= max(1.5 / (rows + 20), 1 / (SLOPE_MEMORY * memory))
+    expectation.slope = flush(expectation.slope + rate * clip(miss, -reach, reach))
+    if not math.isnan(reading.day):
+        expectation.cycle_rows += 1
+        miss = reading.value - reading.day - reading.week - reading.offset
+        fresh = 2 / (expectation.cycle_rows + 1)
+        expectation.cycle_miss = flush(ewma(expectation.cycle_miss, abs(miss), max(fresh, slow)))
+        reach = REACH * expectation.cycle_miss
+        moved = max(fresh, 1 / memory) * clip(miss, -reach, reach)
+        expectation.offset = flush(expectation.offset + moved)
+
+
+@inlined
+def learn(expectation: Record, reading: Record, health: int, doubted: bool) -> None:
+    """Take the row just read. Only a healthy one moves the expectation."""
+    change = expectation.change
+    cycle.take(expectation.cycle, reading, Health.CHANGED.value if change.seconds else health)
+    if health != Health.HEALTHY.value:
+        return
+    expectation.rows += 1
+    memory = _memory(expectation)
+    learns = not doubted or int(expectation.rows) % DOUBTED_EVERY == 0
+    if change.seconds:  # the former normal is kept as it was, in case the series goes back
+        reach = REACH * reading.spread
+        change.shift += clip(reading.value - reading.expected, -reach, reach) * min(4 / memory, 0.2)
+    else:
+        expectation.idle = 0.0
+        if learns:
+            _learn_estimates(expectation, reading, memory)
+    if learns:
+        _learn_spread(expectation, reading, memory)
+
+
+@compiled
+def transform(expectation: Record, shift: float, gain: float) -> None:
+    """From now on, expect shift + gain x what was expected."""
+    expectation.level = shift + gain * expectation.level
+    expectation.offset *= gain
+    expectation.level_miss *= gain
+    expectation.cycle_miss *= gain
+    cycle.transform(expectation.cycle, shift, gain)

@@ -1,0 +1,127 @@
+"""Lasting changes: accepting one as the new normal, and going back to the former one."""
+
+from adesn.core.baseline import expectation as expecting
+from adesn.core.numeric.jit import compiled, inlined
+from adesn.core.numeric.memory import Record
+from adesn.core.numeric.scalars import clip, ewma, median3
+
+# In multiples of the option `accept_after_seconds`.
+QUICK, SLOW = 1 / 24, 1 / 4  # memories of EWMAs
+STEADY = 1 / 3  # for which a change must have stopped growing
+LONGEST = 7.0  # after which one that still grows is a new trend
+
+LEAST_ROWS = 5  # of a change that is accepted
+GROWN = 1.05
+REMEMBERED_SECONDS = 7 * 86400.0  # for which going back is no incident
+BACK_ROWS = 3
+BACK_SHARE = 0.3  # of the change, within which a value is back
+LEAST_GAIN, MOST_GAIN = 1e-3, 1e3
+CLEARLY = 0.9  # a change multiplies if that leaves under this share of the error of adding
+
+
+@inlined
+def follow(incident: Record, reading: Record, accept_after: float) -> None:
+    """Gather what `accept` needs from a row of an incident. No single value can sway it."""
+    course, zero = incident.course, reading.zero
+    if incident.rows == 1:
+        course.last = course.earlier = reading.value
+    value = median3(reading.value, course.last, course.earlier)
+    move = min(abs(reading.value - course.last), abs(course.last - course.earlier))
+    course.last, course.earlier = reading.value, course.last
+    fresh = 1.0 if incident.rows <= 3 else 1 / (incident.rows - 2)
+    quick = max(fresh, min(reading.seconds / (QUICK * accept_after), 0.3))
+    slow = max(fresh, min(reading.seconds / (SLOW * accept_after), 0.15))
+    course.value = ewma(course.value, value, quick)
+    course.usual = ewma(course.usual, reading.usual, quick)
+    course.slow_value = ewma(course.slow_value, value, slow)
+    course.slow_usual = ewma(course.slow_usual, reading.usual, slow)
+    added = reading.usual + course.slow_value - course.slow_usual
+    multiplied = zero + (reading.usual - zero) * _gain(course.slow_value, course.slow_usual, zero)
+    course.shift_miss = ewma(course.shift_miss, abs(value - added), slow)
+    course.gain_miss = ewma(course.gain_miss, abs(value - multiplied), slow)
+    # The lesser of two Gaussian changes is about 0.6 of their mean size.
+    course.movement = ewma(course.movement, move / 0.6, slow)
+
+    distance = abs(course.value - course.usual)
+    share = distance / (abs(course.usual - zero) + reading.tiny)
+    course.steady += reading.seconds
+    if distance > course.furthest + reading.spread and share > GROWN * course.furthest_share:
+        course.furthest, course.furthest_share, course.steady = distance, share, 0.0
+
+
+@inlined
+def _gain(value: float, usual: float, zero: float) -> float:
+    return clip((value - zero) / (usual - zero), LEAST_GAIN, MOST_GAIN)
+
+
+@inlined
+def is_due(incident: Record, accept_after: float) -> bool:
+    """A leak that goes on growing is no new normal."""
+    settled = incident.course.steady >= STEADY * accept_after
+    waited = accept_after if settled else LONGEST * accept_after
+    return incident.rows >= LEAST_ROWS and incident.seconds >= waited  # type: ignore[no-any-return]
+
+
+@compiled
+def accept(expectation: Record, signals: Record, incident: Record, accept_after: float) -> None:
+    """Expect what the open incident has shown, and remember what was expected before."""
+    course, change = incident.course, expectation.change
+    if not change.seconds:
+        change.scale = expectation.scale
+    multiplies = course.gain_miss < CLEARLY * course.shift_miss
+    zero = expecting.standard(expectation, 0.0)
+    change.gain = _gain(course.value, course.usual, zero) if multiplies else 1.0
+    change.shift = course.value - change.gain * course.usual
+    change.seconds, change.back = max(REMEMBERED_SECONDS, accept_after), 0.0
+    if signals.movement > 1e-6:
+        expectation.scale = clip(course.movement / signals.movement, change.scale, 1e12)
+    miss = min(course.gain_miss, course.shift_miss) / expectation.scale
+    if incident.seconds >= LONGEST * accept_after and course.steady < STEADY * accept_after:
+        slope = (course.value - course.usual) / incident.rows
+        expectation.slope += slope
+        expectation.cycle.change += slope * expectation.cycle.period
+        expectation.cycle.growth = expectation.cycle.change
+        _forget_former(expectation)
+    expectation.spread = max(expectation.spread, miss)
+    signals.local = signals.still = 0.0
+
+
+@compiled
+def _forget_former(expectation: Record) -> None:
+    expecting.transform(expectation, expectation.change.shift, expectation.change.gain)
+    expectation.change.seconds = expectation.idle = 0.0
+
+
+@inlined
+def is_between(expectation: Record, reading: Record) -> bool:
+    """Whether a value lies on the way from an accepted change to the former normal."""
+    on_the_way = (reading.value - reading.expected) * (reading.usual - reading.value) > 0
+    return expectation.change.seconds > 0 and on_the_way  # type: ignore[no-any-return]
+
+
+@compiled
+def watch_return(expectation: Record, signals: Record, reading: Record) -> bool:
+    """While a former normal is remembered: whether this row lies at it. A few restore it."""
+    change, apart = expectation.change, abs(reading.expected - reading.usual)
+    back = abs(reading.value - reading.usual) < BACK_SHARE * apart and apart > 4 * reading.spread
+    change.back = change.back + 1 if back else 0.0
+    if change.back >= BACK_ROWS:
+        expectation.scale, change.seconds, signals.local = change.scale, 0.0, 0.0
+    elif change.seconds > reading.seconds:
+        change.seconds -= reading.seconds
+    else:
+        _forget_former(expectation)
+    return back  # type: ignore[no-any-return]
+
+
+@inlined
+def warm(expectation: Record, signals: Record, reading: Record, healthy: bool) -> None:
+    """Count a successor's first rows. The level at which it has settled by then is its own."""
+    expectation.warming = max(expectation.warming - reading.seconds, 0.0)
+    if healthy:
+        away = reading.value - reading.expected
+        expectation.warmed = ewma(expectation.warmed, away, clip(reading.seconds / 600, 0.0, 0.5))
+        if not expectation.warming:
+            gain = expectation.change.gain if expectation.change.seconds else 1.0
+            expecting.transform(expectation, expectation.warmed / gain, 1.0)
+            signals.local = 0.0

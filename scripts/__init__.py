@@ -1,0 +1,1 @@
+"""Programs that produce the constants which the package ships."""

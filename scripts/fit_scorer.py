@@ -1,0 +1,185 @@
+"""Fit the alert's scorer: `python -m scripts.fit_scorer DATA`. It writes core/detect/weights.json.
+
+An alert need only catch one row of an event, and a run of false rows is one false alert. So rows
+are gathered into *bags*, each scored by its highest row (multiple-instance learning). Features
+depend on which incidents were open, so replay and fit take turns. Nothing here is random.
+"""
+
+import argparse
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+from threadpoolctl import threadpool_limits
+
+from adesn.core.detect.scorer import FEATURE_NAMES, HEADS, WEIGHTS_FILE, Kind
+from adesn.core.engine.replies import true_runs
+from adesn.core.state.detection import CONTEXT
+from scripts.cases import Case, fitted_cases
+from scripts.replay import Replay, replay
+
+# What a missed event and a false alert cost in each source.
+COSTS = {
+    "wsd": (1.0, 0.7),
+    "aiops": (1.0, 0.6),
+    "nab": (4.0, 0.3),
+    "skab": (3.0, 2.0),
+    "generated": (2.0, 1.0),
+}
+ROUNDS, ITERATIONS = 4, 120
+JOINED = 20  # rows within which false rows are one bag
+LONGEST_BAG = 240  # rows
+OPENING = 30  # rows
+LONG_ALERT = 240  # rows, for each of which a false alert costs once more
+KEPT_ROWS = 6  # of a bag: those that any head scores highest
+HOPELESS = -9.0  # a false bag that scores less is left out of a round
+ROBUST = 0.5  # q of the generalised cross-entropy (1 - p^q) / q, which forgives wrong labels
+DECAY = 0.5  # on the squares of the weights
+
+# The signals that each kind of head may read, and each head's first weights.
+READS = {
+    Kind.SUDDEN: (
+        "change",
+        "error",
+        "surprise",
+        "local",
+        "held",
+        "step",
+        "height",
+        "distance",
+        "erratic",
+    ),
+    Kind.SUSTAINED: ("height", "distance", "short", "medium", "long", "erratic"),
+    Kind.STUCK: ("stuck",),
+    Kind.UNRELATED: ("relation",),
+}
+FIRST = (
+    {"change/energy": 2.0, "error/typical": 2.0, "constant": -6.0},
+    {"local/first": 3.0, "height/first": 3.0, "constant": -2.5},
+    {"held/typical": 1.5, "step/third": 2.0, "distance/typical": 1.5, "constant": -7.0},
+    {"surprise/third": 2.0, "erratic/third": 3.0, "constant": -5.0},
+    {"short/typical": 2.0, "short/third": 3.0, "constant": -7.0},
+    {"medium/typical": 2.0, "medium/third": 2.0, "long/third": 2.0, "constant": -7.0},
+    {"height/first": 4.0, "short/first": 2.0, "constant": -4.0},
+    {"stuck/first": 3.0, "constant": -5.0},
+    {"relation/third": 5.0, "constant": -4.0},
+)
+EITHER_SIGN = ("falling", "youth", "sparse", "coarse", "smooth", "constant")
+
+
+class Bags(NamedTuple):
+    features: np.ndarray  # [rows, features], a bag after another
+    allowed: np.ndarray  # [rows, heads]
+    starts: np.ndarray  # [bags], like the next two
+    signs: np.ndarray  # 1 for an event, -1 for a false alert
+    costs: np.ndarray
+
+
+def free_weights() -> np.ndarray:
+    """[heads, features]: which weights may differ from zero."""
+
+    def is_free(kind: Kind, name: str) -> bool:
+        if name not in CONTEXT:
+            return name.split("/")[0] in READS[kind]
+        if kind in (Kind.SUDDEN, Kind.SUSTAINED):
+            return kind == Kind.SUDDEN or not name.startswith("zone")
+        return name in ("youth", "constant")
+
+    return np.array([[is_free(kind, name) for name in FEATURE_NAMES] for kind in HEADS])
+
+
+def false_bags(case: Case, run: Replay, best: np.ndarray) -> list[tuple[float, np.ndarray]]:
+    """Each with its cost. Only the opening of a false incident could have gone otherwise."""
+    age, length = np.zeros((2, len(run.severity)))
+    for first, end in true_runs(run.severity > 0):
+        age[first:end], length[first:end] = np.arange(end - first), case.healthy[first:end].sum()
+    false = np.flatnonzero(case.healthy[run.rows] & (best > HOPELESS) & (age[run.rows] < OPENING))
+    rows = run.rows[false]
+    breaks = (np.diff(rows) > JOINED) | (np.diff(rows // LONGEST_BAG) > 0)
+    bags = [bag for bag in np.split(false, np.flatnonzero(breaks) + 1) if len(bag)]
+    return [(-1 - min(length[run.rows[bag]].max() / LONG_ALERT, 2), bag) for bag in bags]
+
+
+def gather(cases: list[Case], weights: np.ndarray) -> Bags:
+    features, allowed, signs, costs = [], [], [], []
+    for case in cases:
+        run = replay(case.series, weights)
+        shown = run.shown[:, list(HEADS)]
+        logits = np.where(shown, run.features @ weights.T.astype("f4"), -np.inf)
+        best = logits.max(axis=1)
+        bags = false_bags(case, run, best)
+        for event in case.events:
+            inside = (event.start <= run.rows) & (run.rows < event.stop) & shown.any(axis=1)
+            if not run.severity[max(event.start - OPENING, 0) : event.start + 1].all():
+                bags.append((1.0, np.flatnonzero(inside)))
+        for sign, bag in bags:
+            if len(bag) > KEPT_ROWS:
+                top = bag[np.argsort(-best[bag], kind="stable")[:KEPT_ROWS]]
+                bag = np.union1d(top, bag[logits[bag].argmax(axis=0)])
+                bag = bag[shown[bag].any(axis=1)]
+            if len(bag):
+                features.append(run.features[bag])
+                allowed.append(shown[bag])
+                signs.append(np.sign(sign))
+                costs.append(abs(sign) * COSTS[case.source][int(sign < 0)])
+    starts = np.cumsum([0, *map(len, features[:-1])])
+    return Bags(np.vstack(features), np.vstack(allowed), starts, np.array(signs), np.array(costs))
+
+
+def loss(weights: np.ndarray, bags: Bags) -> tuple[float, np.ndarray]:
+    """And its gradient. A bag's score is a soft maximum over its rows and the heads."""
+    sharpness = 2.0
+    logits = np.where(bags.allowed, bags.features @ weights.T.astype("f4"), -1e4)
+    owner = np.repeat(np.arange(len(bags.starts)), np.diff(bags.starts, append=len(logits)))
+    top = np.maximum.reduceat(logits.max(axis=1), bags.starts)
+    shares = np.exp(np.maximum(sharpness * (logits - top[owner, None]), -30))
+    total = np.add.reduceat(shares.sum(axis=1), bags.starts).astype(float)
+    right = expit(bags.signs * (top + np.log(total) / sharpness))
+    value = bags.costs @ (1 - right**ROBUST) / ROBUST
+    slope = -bags.costs * bags.signs * right**ROBUST * (1 - right) / total
+    gradient = (shares * slope[owner, None].astype("f4")).T @ bags.features
+    decayed = DECAY * weights * (np.array(FEATURE_NAMES) != "constant")
+    return value + np.sum(decayed * weights) / 2, gradient + decayed
+
+
+def improve(weights: np.ndarray, bags: Bags) -> np.ndarray:
+    free = free_weights()
+    signed = np.broadcast_to(np.isin(FEATURE_NAMES, EITHER_SIGN), free.shape)[free]
+
+    def unpack(vector: np.ndarray) -> np.ndarray:
+        full = np.zeros(free.shape)
+        full[free] = vector
+        return full
+
+    def objective(vector: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = loss(unpack(vector), bags)
+        return value, gradient[free]
+
+    bounds = [(None if either else 0, None) for either in signed]
+    options = {"maxiter": ITERATIONS}
+    found = minimize(objective, weights[free], jac=True, bounds=bounds, options=options)
+    return unpack(found.x).round(3)
+
+
+def fit_weights(cases: list[Case]) -> np.ndarray:
+    weights = np.array([[head.get(name, 0.0) for name in FEATURE_NAMES] for head in FIRST])
+    for _ in range(ROUNDS):
+        weights = improve(weights, gather(cases, weights))
+    return weights
+
+
+def write(weights: np.ndarray, file: Path) -> None:
+    heads = [{n: w for n, w in zip(FEATURE_NAMES, head, strict=True) if w} for head in weights]
+    file.write_text(json.dumps(heads, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--out", type=Path, default=WEIGHTS_FILE)
+    arguments = parser.parse_args()
+    with threadpool_limits(1):
+        write(fit_weights(list(fitted_cases(arguments.data))), arguments.out)
