@@ -10,6 +10,7 @@ from adesn.core.engine.replies import (
     JUDGED,
     PREDICTION,
     VERDICT,
+    VERDICT_WIDTH,
 )
 from adesn.core.numeric.jit import compiled, inlined
 from adesn.core.numeric.memory import Record, address_of, record
@@ -126,7 +127,7 @@ def conclude(frame: Record, states: int, learn: bool) -> None:
 
 @inlined
 def _predictions_in(reply: int) -> int:
-    return address_of(record(reply, VERDICT, 1))
+    return reply + 8 * VERDICT_WIDTH
 
 
 @inlined

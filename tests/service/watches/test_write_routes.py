@@ -65,11 +65,9 @@ def test_a_series_feeds_every_watch_that_matches(api):
 
 
 def test_a_gauge_named_like_a_counter_is_found_out(api):
-    watch = Watched(api, suffix="_count")
-    watch.send(wave(0, 50))
-    eventually(lambda: watch.one()["kind"] == "gauge")
-    watch.send([5.0, 4.0], 50)
-    assert watch.about("history")["y"] == [5, 4]
+    watch = Watched(api, "_count")
+    watch.send([*wave(0, 50), 5, 4])
+    assert (watch.one()["kind"], watch.about("history")["y"]) == ("gauge", [*wave(0, 50), 5, 4])
 
 
 def test_its_own_output_is_never_watched(api):
@@ -86,8 +84,8 @@ def test_its_own_output_is_never_watched(api):
         (b"not snappy", {}, 400),
         (b"\x03\x08abc", {}, 400),
         (b"\xff\xff\xff\xff\x07", {}, 413),
-        (write_body([]), {"content-encoding": "zstd"}, 415),
-        (write_body([]), {"content-type": "x;proto=io.prometheus.write.v2.Request"}, 415),
+        (write_body([]), {"content-encoding": "gzip"}, 415),
+        (write_body([]), {"content-type": "x;proto=io.prometheus.write.v3.Request"}, 415),
     ],
 )
 def test_remote_write_refusals_are_never_5xx(api, body, headers, status):
