@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +12,7 @@ from adesn.core.detect.feedback import Verdict, give_feedback
 from adesn.core.engine.kernel import LIVE, TRUSTED, advance_rows, redraw, refusal
 from adesn.core.engine.outlook import standing
 from adesn.core.engine.replies import Step, Steps, reply_width
+from adesn.core.engine.thresholds import TimeToThreshold, fill_times
 from adesn.core.horizon.calibration import calibration_of
 from adesn.core.horizon.forecast import Forecast, forecast
 from adesn.core.numeric.errors import DataError
@@ -171,6 +172,27 @@ def advance(
         return Steps(np.empty((0, reply_width(1))))
     addresses = np.fromiter([stream._address for stream in streams], np.int64, len(streams))
     return _advance(streams, addresses, values, times, trusted)
+
+
+def time_to_threshold(
+    streams: Sequence[Stream],
+    threshold: ArrayLike,
+    direction: Literal["up", "down"] = "up",
+    target: int = 0,
+) -> TimeToThreshold:
+    """How long each stream has until it rises, or falls, to a threshold at its present pace.
+
+    `threshold` is one number, or one for each stream. `target` counts through `spec.targets`.
+    """
+    if direction not in ("up", "down"):
+        raise DataError(f"direction must be 'up' or 'down', not {direction!r}.")
+    goals = as_floats(threshold, "Thresholds").ravel()
+    if len(goals) not in (1, len(streams)):
+        raise DataError("There must be one threshold, or one for each stream.")
+    addresses = np.fromiter([stream._address for stream in streams], np.int64, len(streams))
+    times, sign = np.empty((3, len(streams))), 1.0 if direction == "up" else -1.0
+    fill_times(addresses, target, np.full(len(streams), goals), sign, times)
+    return TimeToThreshold(*times)
 
 
 def _advance(

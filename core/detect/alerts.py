@@ -3,6 +3,7 @@
 import math
 
 from adesn.core.baseline import expectation as expecting
+from adesn.core.baseline import pace
 from adesn.core.detect import changes, habits, incidents, scorer
 from adesn.core.detect import signals as signalling
 from adesn.core.detect.scorer import Kind
@@ -152,6 +153,7 @@ def update(
             signalling.rest(signals)
         else:
             _take(expectation, signals, incident, reading, seen, options, weights)
+        pace.follow(expectation, reading, not (incident.rows or signals.drift_rows))
         incident.value, signals.last = seen.actual, reading.value
     expected = expectation.origin + expectation.unit * incident.expected
     incident.expected = clip(

@@ -187,7 +187,7 @@ def verdict(incident: Record, options: Record) -> tuple[int, int]:
 
 @inlined
 def rank(incident: Record, severity: int) -> float:
-    """Which target to blame: the most severe, then one that departs by itself, then the furthest."""
+    """Which target to blame: the most severe, one that departs by itself, and the furthest."""
     present = not incident.calm
     alone = present and incident.kind != Kind.UNRELATED.value
     further = incident.size / (1 + incident.size)

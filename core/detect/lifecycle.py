@@ -49,4 +49,6 @@ def succeed(state: Buffer) -> None:
     for name in ("now", "peak", "local", "last_local", "earlier_local", "still"):
         signals[name] = 0
     state["baseline"]["frozen_rows"] = state["outlook"]["judged"] = 0
-    state["expectation"]["warming"], state["expectation"]["warmed"] = WARMING_SECONDS, 0
+    expectation = state["expectation"]
+    expectation["warming"], expectation["warmed"] = WARMING_SECONDS, 0
+    expectation["quick"] = expectation["slow"] = 0

@@ -27,7 +27,7 @@ class Column(IntEnum):
     PREDICTION = 6
 
 
-# A row of the table is a VERDICT, a PREDICTION for each target, a JUDGED for each target, and BLAME.
+# A row of the table is a VERDICT, a PREDICTION for each target, a JUDGED for each, and a BLAME.
 VERDICT = float_fields(*(column.name.lower() for column in Column if column < Column.PREDICTION))
 PREDICTION = float_fields("value", "lower", "upper")
 JUDGED = float_fields("value", "lower", "upper", "expected")

@@ -58,6 +58,13 @@ _CHANGE = float_fields(  # a lasting change that was accepted: value = shift + g
     "scale",  # the former one
     "back",  # rows in a row at the former normal
 )
+_LINE = float_fields(  # through the latest values, healthy or not
+    "rows",
+    "level",
+    "slope",  # a step
+    "miss",  # EWMA of a value's absolute distance from the line
+    "wobble",  # EWMA of a healthy slope's absolute distance from the long-run one
+)
 EXPECTATION = np.dtype(
     [
         *float_fields(
@@ -79,6 +86,8 @@ EXPECTATION = np.dtype(
             "warmed",  # EWMA of its distance from the expectation meanwhile
         ).descr,
         ("change", _CHANGE),
+        ("quick", _LINE),
+        ("slow", _LINE),
         ("cycle", CYCLE),
         ("zone_spread", "f4", ZONES),  # over `spread`, less 1
     ],

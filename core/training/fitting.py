@@ -17,7 +17,7 @@ from adesn.core.state.report import Errors, Report
 from adesn.core.state.series import Rows, Series, prepare
 from adesn.core.state.spec import Spec
 from adesn.core.state.witness import choose_witnesses
-from adesn.core.stream import Stream
+from adesn.core.stream import Stream, time_to_threshold
 from adesn.core.training.calibrating import calibrate
 from adesn.core.training.cycles import choose_cycle, choose_partners
 from adesn.core.training.recipe import recipe_for
@@ -216,3 +216,5 @@ def warm_up(training: bool = False) -> None:
     stream.run(values)
     stream.set_options(spec)
     stream.forecast(2)
+    stream.feedback("new_normal")
+    time_to_threshold([stream], 2.0)
