@@ -11,7 +11,7 @@ from benchmarks import data, labelled, nab
 from scripts import services
 from scripts.replay import Forecasted
 
-GENERATED = 260  # series
+GENERATED = 780  # series
 AFTERMATH = 30  # rows after a generated fault in which an alert is not false
 
 
@@ -61,9 +61,10 @@ def from_windows(series: Forecasted, windows: list[tuple[int, int]]) -> Case:
     return Case("nab", series, [slice(first, last + 1) for first, last in windows], healthy)
 
 
-def from_faults(series: Forecasted, faults: list[tuple[int, int, int]]) -> Case:
-    """The first weekend cannot be told from a fault, so the first week is left out."""
-    healthy = np.arange(len(series.values)) >= services.FIRST_FAULT_DAY * services.DAY / series.step
+def from_faults(series: Forecasted, faults: list[tuple[int, int, int]], split: int) -> Case:
+    rows = np.arange(len(series.values))
+    days, (saturday, monday) = rows * series.step / services.DAY, services.FIRST_WEEKEND
+    healthy = (rows >= split) & ((days < saturday) | (days > monday))
     for first, _, end in faults:
         healthy[first : end + AFTERMATH] = False
     return Case("generated", series, [slice(first, by) for first, by, _ in faults], healthy)
@@ -83,5 +84,5 @@ def fitted_cases(folder: Path) -> Iterator[Case]:
             yield from_windows(series, file.windows)
     for seed in range(GENERATED):
         service = services.generate(seed)
-        split = services.TRAINING_DAYS * service.day
-        yield from_faults(forecasted(service.values, service.time, split, True), service.faults)
+        series = forecasted(service.values, service.time, service.split, quick=True)
+        yield from_faults(series, service.faults, service.split)

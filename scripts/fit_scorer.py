@@ -15,19 +15,25 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from adesn.core.detect.scorer import FEATURE_NAMES, HEADS, WEIGHTS_FILE, Kind
+from adesn.core.detect.scorer import FEATURE_NAMES, WEIGHTS_FILE, Kind
 from adesn.core.engine.replies import true_runs
 from adesn.core.state.detection import CONTEXT
 from scripts.cases import Case, fitted_cases
 from scripts.replay import Replay, replay
 
-# What a missed event and a false alert cost in each source.
+
+class Cost(NamedTuple):
+    missed: float
+    false: float
+    doubt: float  # q of the generalised cross-entropy (1 - p^q) / q, which forgives wrong labels
+
+
 COSTS = {
-    "wsd": (1.0, 0.7),
-    "aiops": (1.0, 0.6),
-    "nab": (4.0, 0.3),
-    "skab": (3.0, 2.0),
-    "generated": (2.0, 1.0),
+    "wsd": Cost(1.0, 0.7, 0.5),
+    "aiops": Cost(1.0, 0.6, 0.5),
+    "nab": Cost(4.0, 0.3, 0.5),
+    "skab": Cost(6.0, 2.0, 0.3),
+    "generated": Cost(1.5, 1.0, 0.1),
 }
 ROUNDS, ITERATIONS = 4, 120
 JOINED = 20  # rows within which false rows are one bag
@@ -36,7 +42,7 @@ OPENING = 30  # rows
 LONG_ALERT = 240  # rows, for each of which a false alert costs once more
 KEPT_ROWS = 6  # of a bag: those that any head scores highest
 HOPELESS = -9.0  # a false bag that scores less is left out of a round
-ROBUST = 0.5  # q of the generalised cross-entropy (1 - p^q) / q, which forgives wrong labels
+DEAD = 0.5
 DECAY = 0.5  # on the squares of the weights
 
 # The signals that each kind of head may read, and each head's first weights.
@@ -57,25 +63,31 @@ READS = {
     Kind.UNRELATED: ("relation",),
 }
 FIRST = (
-    {"change/energy": 2.0, "error/typical": 2.0, "constant": -6.0},
-    {"local/first": 3.0, "height/first": 3.0, "constant": -2.5},
-    {"held/typical": 1.5, "step/third": 2.0, "distance/typical": 1.5, "constant": -7.0},
-    {"surprise/third": 2.0, "erratic/third": 3.0, "constant": -5.0},
-    {"short/typical": 2.0, "short/third": 3.0, "constant": -7.0},
-    {"medium/typical": 2.0, "medium/third": 2.0, "long/third": 2.0, "constant": -7.0},
-    {"height/first": 4.0, "short/first": 2.0, "constant": -4.0},
-    {"stuck/first": 3.0, "constant": -5.0},
-    {"relation/third": 5.0, "constant": -4.0},
+    (Kind.SUDDEN, -6.0, {"change/energy": 2.0, "error/typical": 2.0}),
+    (Kind.SUDDEN, -8.0, {"error/typical": 3.0, "distance/typical": 2.0, "erratic/typical": 2.0}),
+    (Kind.SUDDEN, -2.5, {"local/first": 3.0, "height/first": 3.0}),
+    (Kind.SUDDEN, -3.5, {"error/third": 3.0, "surprise/third": 2.0}),
+    (Kind.SUDDEN, -7.0, {"held/typical": 1.5, "step/third": 2.0, "distance/typical": 1.5}),
+    (Kind.SUDDEN, -4.0, {"held/eighth": 2.0, "step/eighth": 2.0, "share": 2.0}),
+    (Kind.SUDDEN, -5.0, {"surprise/third": 2.0, "erratic/third": 3.0}),
+    (Kind.SUSTAINED, -5.0, {"short/typical": 2.0, "short/eighth": 2.0, "share": 2.0}),
+    (Kind.SUSTAINED, -7.0, {"medium/typical": 3.0, "medium/third": 2.0, "smooth": -3.0}),
+    (Kind.SUSTAINED, -8.0, {"medium/eighth": 2.0, "long/typical": 2.0, "height/eighth": 2.0}),
+    (Kind.SUSTAINED, -4.0, {"height/first": 4.0, "short/first": 2.0}),
+    (Kind.STUCK, -5.0, {"stuck/first": 3.0}),
+    (Kind.UNRELATED, -4.0, {"relation/third": 5.0}),
 )
+HEADS = [kind for kind, _, _ in FIRST]
 EITHER_SIGN = ("falling", "youth", "sparse", "coarse", "smooth", "constant")
 
 
 class Bags(NamedTuple):
     features: np.ndarray  # [rows, features], a bag after another
     allowed: np.ndarray  # [rows, heads]
-    starts: np.ndarray  # [bags], like the next two
+    starts: np.ndarray  # [bags], like all that follow
     signs: np.ndarray  # 1 for an event, -1 for a false alert
     costs: np.ndarray
+    doubts: np.ndarray
 
 
 def free_weights() -> np.ndarray:
@@ -104,9 +116,9 @@ def false_bags(case: Case, run: Replay, best: np.ndarray) -> list[tuple[float, n
 
 
 def gather(cases: list[Case], weights: np.ndarray) -> Bags:
-    features, allowed, signs, costs = [], [], [], []
+    features, allowed, signs, costs, doubts = [], [], [], [], []
     for case in cases:
-        run = replay(case.series, weights)
+        run = replay(case.series, np.column_stack([weights, HEADS]))
         shown = run.shown[:, list(HEADS)]
         logits = np.where(shown, run.features @ weights.T.astype("f4"), -np.inf)
         best = logits.max(axis=1)
@@ -125,8 +137,11 @@ def gather(cases: list[Case], weights: np.ndarray) -> Bags:
                 allowed.append(shown[bag])
                 signs.append(np.sign(sign))
                 costs.append(abs(sign) * COSTS[case.source][int(sign < 0)])
+                doubts.append(COSTS[case.source].doubt)
     starts = np.cumsum([0, *map(len, features[:-1])])
-    return Bags(np.vstack(features), np.vstack(allowed), starts, np.array(signs), np.array(costs))
+    return Bags(
+        np.vstack(features), np.vstack(allowed), starts, *map(np.array, (signs, costs, doubts))
+    )
 
 
 def loss(weights: np.ndarray, bags: Bags) -> tuple[float, np.ndarray]:
@@ -138,8 +153,8 @@ def loss(weights: np.ndarray, bags: Bags) -> tuple[float, np.ndarray]:
     shares = np.exp(np.maximum(sharpness * (logits - top[owner, None]), -30))
     total = np.add.reduceat(shares.sum(axis=1), bags.starts).astype(float)
     right = expit(bags.signs * (top + np.log(total) / sharpness))
-    value = bags.costs @ (1 - right**ROBUST) / ROBUST
-    slope = -bags.costs * bags.signs * right**ROBUST * (1 - right) / total
+    value = bags.costs @ ((1 - right**bags.doubts) / bags.doubts)
+    slope = -bags.costs * bags.signs * right**bags.doubts * (1 - right) / total
     gradient = (shares * slope[owner, None].astype("f4")).T @ bags.features
     decayed = DECAY * weights * (np.array(FEATURE_NAMES) != "constant")
     return value + np.sum(decayed * weights) / 2, gradient + decayed
@@ -165,14 +180,20 @@ def improve(weights: np.ndarray, bags: Bags) -> np.ndarray:
 
 
 def fit_weights(cases: list[Case]) -> np.ndarray:
-    weights = np.array([[head.get(name, 0.0) for name in FEATURE_NAMES] for head in FIRST])
+    heads = [head | {"constant": constant} for _, constant, head in FIRST]
+    weights = np.array([[head.get(name, 0.0) for name in FEATURE_NAMES] for head in heads])
     for _ in range(ROUNDS):
         weights = improve(weights, gather(cases, weights))
     return weights
 
 
 def write(weights: np.ndarray, file: Path) -> None:
-    heads = [{n: w for n, w in zip(FEATURE_NAMES, head, strict=True) if w} for head in weights]
+    """Heads that have come to read no signal are left out."""
+    heads = [
+        {"kind": kind.name} | {name: w for name, w in zip(FEATURE_NAMES, head, strict=True) if w}
+        for kind, head in zip(HEADS, weights, strict=True)
+        if head[: -len(CONTEXT)].sum() > DEAD
+    ]
     file.write_text(json.dumps(heads, indent=1) + "\n")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from adesn.core import StreamOptions
 from adesn.core.detect import alerts, incidents
-from adesn.core.detect.scorer import Kind
+from adesn.core.detect.scorer import Kind, shows
 from adesn.core.engine.kernel import WARM_ROWS
 from adesn.core.state.detection import EXPECTATION, FEATURE_COUNT, INCIDENT, READING, SIGNALS
 from adesn.core.state.frames import OBSERVATION
@@ -70,7 +70,7 @@ def _run(state, scratch, weights, series, out):
                 if reading.scored and scored < len(rows):
                     rows[scored], features[scored] = row, reading.features
                     for kind in range(_KINDS):
-                        shown[scored, kind] = alerts.shows(signals[j], reading, kind)
+                        shown[scored, kind] = shows(signals[j], reading, kind)
                     scored += 1
             severity[row] = max(severity[row], incidents.verdict(open_incidents[j], options)[1])
             expected[row, j] = open_incidents[j].expected

@@ -12,8 +12,11 @@ from scipy.signal import lfilter
 
 DAY = 86400
 MONDAY = 1_700_438_400
-DAYS, TRAINING_DAYS, FIRST_FAULT_DAY = 18, 3, 7
+DAYS, TRAINING_DAYS = 18, 3
+FIRST_WEEKEND = (5, 7.5)  # days; it cannot be told from a fault
+FAULT_DAYS = (3, 8, 10, 11, 14, 16)
 STEPS = (60, 60, 60, 300)
+YOUNG_STEPS, YOUNG_ROWS, YOUNG_NOISE_ROWS = (60, 300, 300, 3600), 1000, 6000
 PROMPT = 10  # rows within which a sudden fault is to be caught
 
 
@@ -24,6 +27,7 @@ class Service:
     random: np.random.Generator
     step: int
     time: np.ndarray
+    split: int  # the first row that is streamed
     values: np.ndarray = field(init=False)  # [rows, targets]
     faults: list[tuple[int, int, int]] = field(default_factory=list)
 
@@ -51,7 +55,7 @@ class Service:
         wave = (wave - wave.min()) / np.ptp(wave)
         night = self.between(0.08, 0.7)
         weekend = lfilter(*self._smoothing(90), (self.time - MONDAY) // DAY % 7 >= 5)
-        return (night + (1 - night) * wave) * (1 - self.random.uniform(0, 0.55) * weekend)
+        return (night + (1 - night) * wave) * (1 - self.random.uniform(0, 0.75) ** 2 * weekend)
 
     def _smoothing(self, minutes: float) -> tuple[list[float], list[float]]:
         rate = 1 - np.exp(-self.step / 60 / minutes)
@@ -61,7 +65,7 @@ class Service:
         """A nightly job, whose start, length and height vary."""
         running, length = np.zeros(len(self.time)), self.rows(30, 90)
         hour = self.random.integers(6) * self.day // 24
-        missed = self.random.integers(FIRST_FAULT_DAY, DAYS) if may_fail else -1
+        missed = self.random.choice(FAULT_DAYS) if may_fail else -1
         for day in range(DAYS):
             start = day * self.day + hour + self.random.integers(240) // self.step
             end = start + round(length * self.random.uniform(0.85, 1.15))
@@ -81,9 +85,8 @@ class Service:
     def fault(self, sudden: float = 0.65, shortest: float = 8) -> np.ndarray:
         """From 0 to 1: up to four faults of one kind, some at the same time of day."""
         shape, same_time = np.zeros(len(self.time)), self.random.integers(self.day)
-        days = np.arange(FIRST_FAULT_DAY, DAYS - 1, 2)
         at_once = self.random.random() < sudden
-        for day in self.random.choice(days, self.random.choice([0, 1, 2, 4]), replace=False):
+        for day in self.random.choice(FAULT_DAYS, self.random.choice([0, 1, 2, 4]), replace=False):
             within = same_time if self.random.random() < 0.25 else self.random.integers(self.day)
             start, rise = day * self.day + within, 1 if at_once else self.rows(120, 600)
             length = self.rows(shortest, 420) if at_once else rise + self.rows(60, 240)
@@ -103,7 +106,8 @@ def traffic(service: Service) -> np.ndarray:
     count = service.between(300, 1e5)
     least = min(7 * np.hypot(noise, (0.3 * count) ** -0.5), 0.9)
     left = random.choice([0, 1 - least, 1 - random.uniform(least, 1), 2 + 2 * least])
-    return random.poisson(count * mean * (1 + (left - 1) * service.fault())) / service.step
+    shape = service.fault(sudden=0.65 if left > 1 or left < 0.45 else 1)  # or it is like a weekend
+    return random.poisson(count * mean * (1 + (left - 1) * shape)) / service.step
 
 
 def error_ratio(service: Service) -> np.ndarray:
@@ -139,6 +143,11 @@ def storage(service: Service) -> np.ndarray:
         values += service.between(0.3, 3) * ((days - random.random()) % 1)
     else:
         values += 3 * service.load() + service.wander(service.between(0.1, 0.7), 120)
+    if random.random() < 0.4:
+        start, length = random.integers(8, 13) * service.day, service.rows(2 * 1440, 5 * 1440)
+        values[start : start + length] += service.between(4, 20) * (days - days[0])[:length]
+        service.faults.append((start, start + service.day, start + length))
+        return values
     return values + service.between(8, 40) * service.fault(sudden=0.2)
 
 
@@ -156,20 +165,15 @@ def plain_noise(service: Service) -> np.ndarray:
 
 
 def sensor(service: Service) -> np.ndarray:
-    """Gaussian noise that spikes, shifts a little, grows or sticks."""
+    """Gaussian noise that shifts a little, grows or sticks."""
     random = service.random
     noise = random.normal(0, 1, len(service.time))
     values = service.between(10, 300) + random.choice([0, 20]) * service.load() + noise
-    kind, sign = random.integers(4), random.choice([-1, 1])
-    if kind == 0:
-        for row in random.integers(service.day * TRAINING_DAYS, len(values) - PROMPT, 3):
-            values[row] += sign * service.between(10, 16)
-            service.faults.append((row, row + 1, row + 1))
-        return values
+    kind, sign = random.integers(1, 4), random.choice([-1, 1])
     shape = service.fault(sudden=1, shortest=80 * service.step / 60)
-    service.faults = [(first, first + 60, end) for first, _, end in service.faults]
+    service.faults = [(first, first + 80, end) for first, _, end in service.faults]
     if kind == 1:
-        return values + sign * service.between(2, 6) * shape
+        return values + sign * service.between(2.2, 6) * shape
     if kind == 2:
         return values + service.between(3, 8) * shape * noise
     return values[np.maximum.accumulate(np.where(shape, 0, np.arange(len(values))))]
@@ -185,17 +189,45 @@ def pair(service: Service) -> np.ndarray:
     return 20 + np.column_stack([cause, cause + broken * (other - cause)]) + noise
 
 
-KINDS: tuple[Callable[[Service], np.ndarray], ...] = (
-    *(traffic, error_ratio, latency, plain_noise, sensor) * 2,
-    *(utilisation, storage, pair),
+def young_gauge(service: Service) -> np.ndarray:
+    """Gaussian noise, on a cycle or not, with spikes that may follow a far larger one, or a drift."""
+    random, rows = service.random, np.arange(len(service.time))
+    period = random.choice([service.day, service.day, 24])
+    values = service.between(20, 1000) + random.normal(0, 1, len(rows))
+    values += random.choice([0, service.between(3, 20)]) * np.sin(2 * np.pi * rows / period)
+    row, sign = service.split + int(service.between(1, 300)), random.choice([-1, 1])
+    if service.split > 2 * min(service.day, 400) and service.day <= 288 and random.random() < 0.6:
+        rise = int(service.between(20, 200))
+        values[row : row + 2 * rise] += (
+            sign * service.between(7, 20) * np.minimum(rows[: 2 * rise] / rise, 1)
+        )
+        service.faults.append((row, row + rise, row + 2 * rise))
+        return values
+    for size in (random.choice([service.between(10, 16), 1000]), service.between(10, 16)):
+        values[row] += sign * size
+        service.faults.append((row, row + 1, row + 1))
+        row += int(service.between(15, 400))
+    return values
+
+
+Kind = Callable[[Service], np.ndarray]
+KINDS: tuple[Kind, ...] = (
+    *(traffic, error_ratio, latency, plain_noise) * 2,
+    *(sensor, utilisation, storage, storage, pair),
 )
+YOUNG_KINDS: tuple[Kind, ...] = (young_gauge, young_gauge, plain_noise)
 
 
 def generate(seed: int) -> Service:
-    """Seeds take the kinds in turn."""
+    """Seeds take the kinds in turn. Two in three give a short series with little training."""
     random = np.random.default_rng(seed)
-    step = int(random.choice(STEPS))
-    service = Service(random, step, MONDAY + np.arange(0.0, DAYS * DAY, step))
-    values = KINDS[seed % len(KINDS)](service)
-    service.values = values.reshape(len(values), -1).astype(float)
+    if seed % 3:
+        step, split = int(random.choice(YOUNG_STEPS)), int(np.exp(random.uniform(4.1, 7.8)))
+        kind = YOUNG_KINDS[seed // 3 % len(YOUNG_KINDS)]
+        rows = split + (YOUNG_NOISE_ROWS if kind is plain_noise else YOUNG_ROWS)
+    else:
+        step, kind = int(random.choice(STEPS)), KINDS[seed // 3 % len(KINDS)]
+        split, rows = TRAINING_DAYS * DAY // step, DAYS * DAY // step
+    service = Service(random, step, MONDAY + float(step) * np.arange(rows), split)
+    service.values = kind(service).reshape(rows, -1).astype(float)
     return service

@@ -15,17 +15,20 @@ from adesn.core.state.detection import Health
 FURTHEST = 1e24  # standard units; sums and multiples of it still fit single precision
 ROW_SECONDS = 60.0  # what a row counts as without a time axis
 
-LEVEL_CYCLES = 0.5  # the memory of the level and the offset,
-LEVEL_ROWS = 720.0  # or this without a cycle
+LEVEL_SECONDS = 43200.0  # the memory of the level and the offset,
+LEVEL_ROWS = 720.0  # or this with short steps and no day
 LEAST_LEVEL_ROWS = 12.0
 SLOPE_MEMORY = 4.0  # times that of the level
 SPREAD_MEMORY = 6.0
-LEAST_SPREAD_ROWS = 200.0
+LEAST_SPREAD_ROWS = 120.0
 ZONE_CYCLES = 7.0
 ZONE_SHARE = 0.8  # of a zone's own spread, beside that of the whole cycle
 REACH = 3.0  # spreads that a Huber step looks at
 DOUBTED_EVERY = 4  # of rows that may be the start of a fault, one in so many is learnt from
 PLAIN = 4.0  # a feature of the cycle this many of its misses high is believed in any case
+
+SIZEABLE = 10.0  # spreads above zero, from which growth is relative
+MOST_GROWTH, LARGEST_SCALE = 0.1, 1e6  # a cycle, and in all
 
 WARMING_SECONDS = 5400.0
 WARMING_RISE, WARMING_FALL = 0.5, 0.3  # shares of the expectation; at first any fall is allowed
@@ -38,13 +41,11 @@ def standard(expectation: Record, value: float) -> float:
 
 
 @inlined
-def _memory(expectation: Record) -> float:
-    period = expectation.cycle.period
-    whole = period and (expectation.cycle.daily or LEVEL_CYCLES * period > LEVEL_ROWS)
-    return (
-        max(LEVEL_CYCLES * period, LEAST_LEVEL_ROWS)
-        if whole
-        else min(LEVEL_ROWS, 8 * period or LEVEL_ROWS)
+def _memory(expectation: Record, step: float) -> float:
+    """Of the level and the offset, in rows."""
+    return max(
+        LEVEL_SECONDS / step if expectation.cycle.daily or step > ROW_SECONDS else LEVEL_ROWS,
+        LEAST_LEVEL_ROWS,
     )
 
 
@@ -106,7 +107,7 @@ def read(expectation: Record, reading: Record, seen: Record) -> None:
         reading.timing_low *= change.gain
         reading.timing_high *= change.gain
     size = abs(reading.expected - reading.zero)
-    reading.tiny = 1e-6 * (1 + abs(reading.expected)) + 1e-11 * size
+    reading.tiny = 1e-6 + 2e-7 * abs(reading.expected) + 1e-11 * size
     reading.spread = spread * reading.zone_ratio * expectation.scale + reading.tiny
     if expectation.warming:
         reading.low -= size * max(expectation.warming / WARMING_SECONDS, WARMING_FALL)
@@ -152,6 +153,14 @@ def _learn_estimates(expectation: Record, reading: Record, memory: float) -> Non
 
 
 @inlined
+def _grow(expectation: Record, reading: Record) -> None:
+    """A series that grows steadily is taken to scatter in proportion."""
+    size, tables = expectation.level - reading.zero, expectation.cycle
+    if tables.growth > 0 and size > SIZEABLE * reading.spread and expectation.scale < LARGEST_SCALE:
+        expectation.scale *= 1 + min(tables.growth / size, MOST_GROWTH) / tables.period
+
+
+@inlined
 def learn(expectation: Record, reading: Record, health: int, doubted: bool) -> None:
     """Take the row just read. Only a healthy one moves the expectation."""
     change = expectation.change
@@ -159,13 +168,14 @@ def learn(expectation: Record, reading: Record, health: int, doubted: bool) -> N
     if health != Health.HEALTHY.value:
         return
     expectation.rows += 1
-    memory = _memory(expectation)
+    memory = _memory(expectation, reading.step)
     learns = not doubted or int(expectation.rows) % DOUBTED_EVERY == 0
     if change.seconds:  # the former normal is kept as it was, in case the series goes back
         reach = REACH * reading.spread
         change.shift += clip(reading.value - reading.expected, -reach, reach) * min(4 / memory, 0.2)
     else:
         expectation.idle = 0.0
+        _grow(expectation, reading)
         if learns:
             _learn_estimates(expectation, reading, memory)
     if learns:

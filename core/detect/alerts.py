@@ -15,7 +15,6 @@ from adesn.core.state.records import LARGEST
 
 LASTING_CYCLES = 0.75  # an incident that is longer is no event within the cycle
 YOUNG_REACH = 30.0  # training spreads, within which values are held until they can be judged
-SUDDEN_SHARE = 0.3  # of the STEP signal, that a row must itself show to be abnormal
 
 
 @inlined
@@ -24,20 +23,6 @@ def anomaly_score(seen: Record) -> float:
     error = seen.actual - seen.forecast
     reach = seen.upper - seen.forecast if error > 0 else seen.forecast - seen.lower
     return error if math.isnan(error) else min(abs(error) / max(reach, 1e-9 * seen.scale), 1e9)  # type: ignore[no-any-return]
-
-
-@inlined
-def shows(signals: Record, reading: Record, kind: int) -> bool:
-    """Whether this row itself departs. An EWMA stays high for a while after a recovery."""
-    now = signals.now
-    if kind == Kind.SUDDEN.value:
-        return bool(abs(now[signalling.LOCAL]) > SUDDEN_SHARE * abs(now[signalling.STEP]))
-    if kind == Kind.SUSTAINED.value:
-        side = math.copysign(1.0, now[signalling.SHORT])
-        return bool(now[signalling.DISTANCE] * side > incidents.NEAREST_SUSTAINED)
-    if kind == Kind.STUCK.value:
-        return bool(signals.still > incidents.CALM_ROWS)
-    return bool(abs(reading.value - reading.implied) > incidents.NEAREST * signals.relation.miss)
 
 
 @inlined
@@ -72,8 +57,6 @@ def _judge(
     teach = not (seen.muted or expectation.warming)
     if habits.note(signals, options.sensitivity, teach) and seen.ready:
         kind, least = scorer.score(signals, expectation, reading, options.sensitivity, weights)
-        if not shows(signals, reading, kind):
-            least = math.inf
     if least > options.sensitivity and _is_confirmed(incident, expectation, reading):
         kind, least = Kind.SUDDEN.value, 0.0
     tripped = least <= options.sensitivity

@@ -7,7 +7,7 @@ from adesn.core.numeric.scalars import clip, ewma, median3
 
 # In multiples of the option `accept_after_seconds`.
 QUICK, SLOW = 1 / 24, 1 / 4  # memories of EWMAs
-STEADY = 1 / 3  # for which a change must have stopped growing
+EARLY = 2 / 3  # a change that grows later than this must then hold for the whole time
 LONGEST = 7.0  # after which one that still grows is a new trend
 
 LEAST_ROWS = 5  # of a change that is accepted
@@ -55,11 +55,16 @@ def _gain(value: float, usual: float, zero: float) -> float:
 
 
 @inlined
+def _has_settled(incident: Record, accept_after: float) -> bool:
+    steady = incident.course.steady
+    return bool(incident.seconds - steady <= EARLY * accept_after or steady >= accept_after)
+
+
+@inlined
 def is_due(incident: Record, accept_after: float) -> bool:
     """A leak that goes on growing is no new normal."""
-    settled = incident.course.steady >= STEADY * accept_after
-    waited = accept_after if settled else LONGEST * accept_after
-    return incident.rows >= LEAST_ROWS and incident.seconds >= waited  # type: ignore[no-any-return]
+    waited = accept_after if _has_settled(incident, accept_after) else LONGEST * accept_after
+    return bool(incident.rows >= LEAST_ROWS and incident.seconds >= waited)
 
 
 @compiled
@@ -76,7 +81,7 @@ def accept(expectation: Record, signals: Record, incident: Record, accept_after:
     if signals.movement > 1e-6:
         expectation.scale = clip(course.movement / signals.movement, change.scale, 1e12)
     miss = min(course.gain_miss, course.shift_miss) / expectation.scale
-    if incident.seconds >= LONGEST * accept_after and course.steady < STEADY * accept_after:
+    if incident.seconds >= LONGEST * accept_after and not _has_settled(incident, accept_after):
         slope = (course.value - course.usual) / incident.rows
         expectation.slope += slope
         expectation.cycle.change += slope * expectation.cycle.period
@@ -103,7 +108,7 @@ def is_between(expectation: Record, reading: Record) -> bool:
 def watch_return(expectation: Record, signals: Record, reading: Record) -> bool:
     """While a former normal is remembered: whether this row lies at it. A few restore it."""
     change, apart = expectation.change, abs(reading.expected - reading.usual)
-    back = abs(reading.value - reading.usual) < BACK_SHARE * apart and apart > 4 * reading.spread
+    back = abs(reading.value - reading.usual) < BACK_SHARE * apart and apart > 3 * reading.spread
     change.back = change.back + 1 if back else 0.0
     if change.back >= BACK_ROWS:
         expectation.scale, change.seconds, signals.local = change.scale, 0.0, 0.0

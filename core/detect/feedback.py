@@ -7,6 +7,7 @@ from adesn.core.numeric.errors import AdesnError
 from adesn.core.numeric.jit import entry
 from adesn.core.state.access import expectation_of, incident_of, options_of, plan_of, signals_of
 from adesn.core.state.network import Buffer, address
+from adesn.core.state.reasons import Reason
 
 Verdict = Literal["false_alarm", "real", "new_normal"]
 
@@ -39,6 +40,6 @@ def give_feedback(state: Buffer, verdict: Verdict, target: int | None) -> None:
 def accept_now(stream: int, target: int) -> None:
     plan = plan_of(stream)
     incident, signals = incident_of(plan, stream, target), signals_of(plan, stream, target)
-    if incident.rows and not incident.calm:
+    if incident.rows and incident.reason != Reason.RECOVERING.value:
         expectation = expectation_of(plan, stream, target)
         alerts.accept(expectation, signals, incident, options_of(plan, stream))

@@ -20,18 +20,21 @@ TYPICAL_BLOCKS = 60.0
 ENERGY_BLOCKS = 45.0
 RECENT_BLOCKS = 6.0
 FADE_BLOCKS = 1000.0  # in which a high peak falls by a factor e
+YOUNG_FADE = 0.3  # slow signals fade as age^-0.3 too: the first expectations were poor
 ZONE_FADE = 0.93  # of a zone's peaks, a visit
 
 ENERGY_REACH = 4.0  # one block counts as at most e^4 times the root mean square
 BLOCKS_A_RANK = 6.0  # a young series has seen too little to ask that a height recur eight times
 # A signal is scored above its lowest ranked peak, but within these logs over its typical one.
 LOWEST_GATE, HIGHEST_GATE = 0.5, 1.2
-LEAST_GATE = 1.8  # for signals that are ratios
+LEAST_GATE = 6.0  # floors, for signals that are ratios
 LEAST_MOVES = 0.3  # usual changes, under which signals in the target's units are all alike
-LEAST_RATIO = 0.3  # the same for signals that are ratios
+LEAST_RATIO = 0.3  # the same for signals that are ratios,
+LEAST_MEAN = 0.1  # and for their long means
 
 _HABITS_AT = offset_of(SIGNALS, "habit")
 _SLOW = sum(1 << s for s in Signal if Signal.HEIGHT <= s <= Signal.RELATION)
+_LONG_MEANS = 1 << Signal.MEDIUM | 1 << Signal.LONG
 _IN_UNITS = sum(1 << s for s in Signal if s <= Signal.HEIGHT and s != Signal.SURPRISE)
 
 
@@ -43,7 +46,9 @@ def habit_of(signals: Record, side: int) -> Record:
 @inlined
 def floor_of(signals: Record, signal: int, tiny: float) -> float:
     """What is added to a signal before its logarithm is taken."""
-    return LEAST_MOVES * signals.movement + tiny if _IN_UNITS >> signal & 1 else LEAST_RATIO  # type: ignore[no-any-return]
+    if _IN_UNITS >> signal & 1:
+        return LEAST_MOVES * signals.movement + tiny  # type: ignore[no-any-return]
+    return LEAST_MEAN if _LONG_MEANS >> signal & 1 else LEAST_RATIO
 
 
 @inlined
@@ -77,7 +82,7 @@ def note_zone(signals: Record, zone: float) -> None:
 
 
 @inlined
-def _enter(habit: Record, peak: float, blocks: float) -> None:
+def _enter(habit: Record, peak: float, blocks: float, fade: float) -> None:
     if blocks == 1:
         habit.typical = habit.energy = habit.recent = peak
     habit.typical = ewma(habit.typical, peak, max(1 / blocks, 1 / TYPICAL_BLOCKS))
@@ -85,7 +90,7 @@ def _enter(habit: Record, peak: float, blocks: float) -> None:
     habit.energy += math.log(ewma(1.0, square, max(1 / blocks, 1 / ENERGY_BLOCKS))) / 2
     habit.recent = max(peak, ewma(habit.recent, habit.typical, 1 / RECENT_BLOCKS))
     for rank in range(RANKS):
-        kept = habit.highest[rank] - 1 / FADE_BLOCKS if rank < blocks - 1 else -100.0
+        kept = habit.highest[rank] - fade if rank < blocks - 1 else -100.0
         habit.highest[rank], peak = max(kept, peak), min(kept, peak)
 
 
@@ -94,7 +99,8 @@ def _gate(signals: Record, habit: Record, signal: int) -> float:
     if signal == Signal.HEIGHT.value:
         return math.exp(habit.highest[0])
     rise = clip(ranked(signals, habit, RANKS - 1) - habit.typical, LOWEST_GATE, HIGHEST_GATE)
-    return max(math.exp(habit.typical + rise), 0.0 if _IN_UNITS >> signal & 1 else LEAST_GATE)
+    least = 0.0 if _IN_UNITS >> signal & 1 else LEAST_GATE * floor_of(signals, signal, 0.0)
+    return max(math.exp(habit.typical + rise), least)
 
 
 @compiled
@@ -105,7 +111,8 @@ def _close_block(signals: Record, tiny: float, drifting: bool) -> None:
         if drifting and _SLOW >> side // 2 & 1:
             continue
         habit, floor = habit_of(signals, side), floor_of(signals, side // 2, tiny)
-        _enter(habit, math.log(signals.peak[side] + floor), signals.blocks)
+        fade = max(1 / FADE_BLOCKS, YOUNG_FADE / signals.blocks if _SLOW >> side // 2 & 1 else 0.0)
+        _enter(habit, math.log(signals.peak[side] + floor), signals.blocks, fade)
         signals.gate[side], signals.peak[side] = _gate(signals, habit, side // 2), 0.0
 
 

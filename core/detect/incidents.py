@@ -12,12 +12,14 @@ from adesn.core.numeric.scalars import clip, ewma
 from adesn.core.state.reasons import Reason, Severity
 from adesn.core.state.records import LARGEST
 
-CALM_ROWS = 5  # normal rows in a row that end an incident,
+CALM_ROWS = 5  # normal rows that end an incident,
 COARSE_CALM_ROWS, COARSE_STEP = 2, 1800.0  # or fewer, from a step of so many seconds
 LONG_ROWS = 10  # an incident with more abnormal rows needs twice as many
 # A row is normal within a share of the incident's size, but within these bounds, in spreads.
 NEAR_SHARE, NEAREST, FURTHEST = 0.35, 3.0, 9.0
-NEAREST_SUSTAINED = 2.0
+NEAREST_CRITICAL = 2.5
+SHIFT_SHARE, NEAREST_SHIFT = 0.45, 1.2  # likewise, on the side to which a series has crept
+RELAPSE = 3  # calm rows that an abnormal one undoes
 LATE = 0.8  # the share of the allowance for timing that an open incident does without
 SIZE_ROWS = 30.0
 ANCHOR_ROWS = 240.0  # in which what was local at the start fades into the expectation
@@ -129,6 +131,16 @@ def _reason(incident: Record, rising: bool, stuck: bool) -> int:
     return Reason.STAYED_ABOVE.value if rising else Reason.STAYED_BELOW.value
 
 
+@inlined
+def _is_far(incident: Record, away: float) -> bool:
+    if incident.kind == Kind.SUSTAINED.value:  # it may be a small shift, which single rows hide
+        side = 1.0 if incident.up.distance > incident.down.distance else -1.0
+        if away * side > clip(SHIFT_SHARE * incident.size, NEAREST_SHIFT, FURTHEST):
+            return True
+    nearest = NEAREST_CRITICAL if incident.critical else NEAREST
+    return abs(away) > clip(NEAR_SHARE * incident.size, nearest, FURTHEST)
+
+
 @compiled
 def pursue(
     incident: Record, signals: Record, expectation: Record, reading: Record, tripped: bool
@@ -137,10 +149,7 @@ def pursue(
     incident.rows += 1
     incident.seconds += reading.seconds if incident.rows > 1 else 0.0
     away = _spreads_away(incident, signals, reading)
-    nearest = (
-        NEAREST_SUSTAINED if incident.kind == Kind.SUSTAINED.value or incident.critical else NEAREST
-    )
-    far = abs(away) > clip(NEAR_SHARE * incident.size, nearest, FURTHEST)
+    far = _is_far(incident, away)
     stuck = incident.kind == Kind.STUCK.value and signals.still > 0
     if not (far or stuck or tripped):
         incident.calm += 1
@@ -158,7 +167,7 @@ def pursue(
     if not incident.critical and not _is_explained(incident, expectation, reading):
         _grade(incident, signals, reading, away, share)
     incident.reason = _reason(incident, reading.value > expected, stuck)
-    incident.calm = 0.0
+    incident.calm = 0.0 if tripped else max(incident.calm - RELAPSE, 0.0)
 
 
 @inlined
@@ -188,7 +197,7 @@ def verdict(incident: Record, options: Record) -> tuple[int, int]:
 @inlined
 def rank(incident: Record, severity: int) -> float:
     """Which target to blame: the most severe, one that departs by itself, and the furthest."""
-    present = not incident.calm
+    present = incident.reason != Reason.RECOVERING.value
     alone = present and incident.kind != Kind.UNRELATED.value
     further = incident.size / (1 + incident.size)
     return 8 * incident.invalid + 4 * severity + present + alone + further  # type: ignore[no-any-return]

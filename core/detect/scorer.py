@@ -14,11 +14,18 @@ import numpy as np
 
 from adesn.core.baseline.expectation import ROW_SECONDS
 from adesn.core.detect.habits import floor_of, habit_of, ranked
-from adesn.core.detect.signals import CHANGE, LOCAL, outside
+from adesn.core.detect.signals import CHANGE, DISTANCE, LOCAL, SHORT, STEP, outside
 from adesn.core.numeric.jit import compiled, inlined
 from adesn.core.numeric.memory import Floats, Record
 from adesn.core.numeric.scalars import clip
-from adesn.core.state.detection import CONTEXT, RANKS, REFERENCES, SIGNAL_COUNT, Signal
+from adesn.core.state.detection import (
+    CONTEXT,
+    FEATURE_COUNT,
+    RANKS,
+    REFERENCES,
+    SIGNAL_COUNT,
+    Signal,
+)
 
 
 class Kind(IntEnum):
@@ -30,7 +37,6 @@ class Kind(IntEnum):
     UNRELATED = 3
 
 
-HEADS = (Kind.SUDDEN,) * 4 + (Kind.SUSTAINED,) * 3 + (Kind.STUCK, Kind.UNRELATED)
 FEATURE_NAMES = (*(f"{s.name.lower()}/{name}" for s in Signal for name in REFERENCES), *CONTEXT)
 WEIGHTS_FILE = Path(__file__).with_name("weights.json")
 
@@ -39,16 +45,23 @@ LONE_PEAK = 2.0  # the highest peak counts as at most e^2 times the third
 COARSEST = 10.0  # minutes, above which all steps are alike
 LEAST_SHARE = 0.003  # of the expectation, under which departures are all equally slight
 
-_KINDS = tuple(int(kind) for kind in HEADS)
+# What a row must itself show.
+SHOWN_SHARE = 0.3  # of an EWMA
+SHOWN_SPREADS, SHOWN_MISSES, SHOWN_STILL_ROWS = 2.0, 3.0, 5
+
 _EACH = len(REFERENCES)
 _RATIOS = SIGNAL_COUNT * _EACH
 _THIRD = 2
 
 
 def load_weights() -> Floats:
-    """[heads, features]. The file names the weights that are not zero."""
-    heads = json.loads(WEIGHTS_FILE.read_text())
-    return np.array([[head.get(name, 0.0) for name in FEATURE_NAMES] for head in heads])
+    """[heads, features + 1], with each head's Kind last. The file leaves out weights of zero."""
+    return np.array(
+        [
+            [*(head.get(name, 0.0) for name in FEATURE_NAMES), Kind[head["kind"]]]
+            for head in json.loads(WEIGHTS_FILE.read_text())
+        ]
+    )
 
 
 WEIGHTS = load_weights()
@@ -97,6 +110,20 @@ def _describe(signals: Record, expectation: Record, reading: Record, sensitivity
         features[_RATIOS + 2 + i] = context[i]
 
 
+@inlined
+def shows(signals: Record, reading: Record, kind: int) -> bool:
+    """Whether this row itself departs in that way. An EWMA stays high after a recovery."""
+    now = signals.now
+    if kind == Kind.SUDDEN.value:
+        return bool(abs(now[LOCAL]) > SHOWN_SHARE * abs(now[STEP]))
+    if kind == Kind.SUSTAINED.value:
+        away = now[DISTANCE] * math.copysign(1.0, now[SHORT])
+        return bool(away > max(SHOWN_SPREADS, SHOWN_SHARE * abs(now[SHORT])))
+    if kind == Kind.STUCK.value:
+        return bool(signals.still > SHOWN_STILL_ROWS)
+    return bool(abs(reading.value - reading.implied) > SHOWN_MISSES * signals.relation.miss)
+
+
 @compiled
 def score(
     signals: Record, expectation: Record, reading: Record, sensitivity: float, weights: Floats
@@ -105,13 +132,17 @@ def score(
     _describe(signals, expectation, reading, sensitivity)
     reading.scored = 1.0
     best, winner = -math.inf, 0
-    for head in range(len(_KINDS)):
+    for head in range(len(weights)):
+        if not shows(signals, reading, int(weights[head, FEATURE_COUNT])):
+            continue
         logit = 0.0
-        for i in range(len(reading.features)):
+        for i in range(FEATURE_COUNT):
             logit += weights[head, i] * reading.features[i]
         if logit > best:
             best, winner = logit, head
     steepness = 1e-3  # of the logit, in log(sensitivity)
     for i in range(_RATIOS):
         steepness += weights[winner, i]
-    return _KINDS[winner], sensitivity * math.exp(clip(-best / steepness, -20.0, 20.0))
+    return int(weights[winner, FEATURE_COUNT]), sensitivity * math.exp(
+        clip(-best / steepness, -20.0, 20.0)
+    )

@@ -63,7 +63,9 @@ def measure(signals: Record, expectation: Record, reading: Record, seen: Record)
     reading.forecast = value if math.isnan(seen.forecast) else standard(expectation, seen.forecast)
     # The forecast and the last value follow a fault, and then the recovery surprises them.
     local = outside(reading, signals.local) / scale
-    most = ECHO * abs(local) / math.sqrt(max(seen.steps, 1.0))
+    if seen.steps > 1:  # over a gap, a series that wanders may have gone as far as it ever does
+        local /= clip(2 * expectation.spread / (signals.error + tiny) - 1, 1.0, seen.steps)
+    most = ECHO * abs(local)
     error = clip((value - reading.forecast) / scale, -most, most)
     now[CHANGE], now[ERROR] = clip((value - signals.last) / scale, -most, most), error
     now[SURPRISE] = clip(error / (signals.recent_error + tiny), -LARGEST_RATIO, LARGEST_RATIO)

@@ -161,7 +161,7 @@ def test_a_daily_peak_that_does_not_come_alerts():
         ({"direction": "down"}, [500]),
         ({"min_deviation": 25}, [900]),
         ({"min_deviation": 25, "direction": "down"}, []),
-        ({"sensitivity": 0.12}, [900]),
+        ({"sensitivity": 0.3}, [900]),
     ],
 )
 def test_options_choose_among_incidents(shape, options, expected):

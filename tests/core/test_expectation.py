@@ -84,7 +84,7 @@ def test_a_healthy_disk_is_quiet_and_one_that_fills_pages():
     values, time = disk(12)
     values[-720:] += np.linspace(0, 50, 720)
     steps = watched(values, time, 3 * MINUTES)
-    [(first, last)] = incidents(steps)
+    [(first, _)] = incidents(steps)
     assert len(values) - 720 < first < len(values) - 660
     assert pages(steps) == [(first, len(values))]
 

@@ -187,7 +187,7 @@ def test_a_changed_option_applies_to_the_open_incident_at_once(options, alerts):
     assert stream.latest().alert[0]
 
 
-@pytest.mark.parametrize("least", ["20", "-5%", "%", "1e3%", -1])
+@pytest.mark.parametrize("least", ["twenty", "-5%", "%", "1e3%", -1])
 def test_a_malformed_min_deviation_is_refused(least):
     with pytest.raises(ValidationError):
         StreamOptions(min_deviation=least)
