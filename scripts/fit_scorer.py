@@ -2,7 +2,7 @@
 
 An alert need only catch one row of an event, and a run of false rows is one false alert. So rows
 are gathered into *bags*, each scored by its highest row (multiple-instance learning). Features
-depend on which incidents were open, so replay and fit take turns. Nothing here is random.
+depend on which incidents were open, so replay and fit take turns. The result repeats.
 """
 
 import argparse
@@ -15,9 +15,9 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from adesn.core.detect.scorer import FEATURE_NAMES, WEIGHTS_FILE, Kind
+from adesn.core.detect.scorer import BIAS, FIRST_UNITS, OUT, ROW_NAMES, WEIGHTS_FILE, Kind
 from adesn.core.engine.replies import true_runs
-from adesn.core.state.detection import CONTEXT
+from adesn.core.state.detection import UNITS
 from scripts.cases import Case, fitted_cases
 from scripts.replay import Replay, replay
 
@@ -40,12 +40,13 @@ JOINED = 20  # rows within which false rows are one bag
 LONGEST_BAG = 240  # rows
 OPENING = 30  # rows
 LONG_ALERT = 240  # rows, for each of which a false alert costs once more
-KEPT_ROWS = 6  # of a bag: those that any head scores highest
+KEPT_ROWS = 6  # of a bag: those that score highest
 HOPELESS = -9.0  # a false bag that scores less is left out of a round
-DEAD = 0.5
-DECAY = 0.5  # on the squares of the weights
+DECAY = 3.0  # on the squares of the weights
+DECAYS = {"constant": 0.1, "out": 0.3, "bias": 0.0}
+SEED = 0
 
-# The signals that each kind of head may read, and each head's first weights.
+# The signals that each kind's units may read.
 READS = {
     Kind.SUDDEN: (
         "change",
@@ -62,28 +63,14 @@ READS = {
     Kind.STUCK: ("stuck",),
     Kind.UNRELATED: ("relation",),
 }
-FIRST = (
-    (Kind.SUDDEN, -6.0, {"change/energy": 2.0, "error/typical": 2.0}),
-    (Kind.SUDDEN, -8.0, {"error/typical": 3.0, "distance/typical": 2.0, "erratic/typical": 2.0}),
-    (Kind.SUDDEN, -2.5, {"local/first": 3.0, "height/first": 3.0}),
-    (Kind.SUDDEN, -3.5, {"error/third": 3.0, "surprise/third": 2.0}),
-    (Kind.SUDDEN, -7.0, {"held/typical": 1.5, "step/third": 2.0, "distance/typical": 1.5}),
-    (Kind.SUDDEN, -4.0, {"held/eighth": 2.0, "step/eighth": 2.0, "share": 2.0}),
-    (Kind.SUDDEN, -5.0, {"surprise/third": 2.0, "erratic/third": 3.0}),
-    (Kind.SUSTAINED, -5.0, {"short/typical": 2.0, "short/eighth": 2.0, "share": 2.0}),
-    (Kind.SUSTAINED, -7.0, {"medium/typical": 3.0, "medium/third": 2.0, "smooth": -3.0}),
-    (Kind.SUSTAINED, -8.0, {"medium/eighth": 2.0, "long/typical": 2.0, "height/eighth": 2.0}),
-    (Kind.SUSTAINED, -4.0, {"height/first": 4.0, "short/first": 2.0}),
-    (Kind.STUCK, -5.0, {"stuck/first": 3.0}),
-    (Kind.UNRELATED, -4.0, {"relation/third": 5.0}),
-)
-HEADS = [kind for kind, _, _ in FIRST]
-EITHER_SIGN = ("falling", "youth", "sparse", "coarse", "smooth", "constant")
+EITHER_SIGN = ("falling", "youth", "sparse", "coarse", "smooth", "constant", "bias")
+KIND_OF_UNIT = np.repeat(list(Kind), np.diff(FIRST_UNITS))
+MEMBERS = (KIND_OF_UNIT[:, None] == np.array(list(Kind))).astype("f4")  # [units, kinds]
 
 
 class Bags(NamedTuple):
     features: np.ndarray  # [rows, features], a bag after another
-    allowed: np.ndarray  # [rows, heads]
+    allowed: np.ndarray  # [rows, kinds]
     starts: np.ndarray  # [bags], like all that follow
     signs: np.ndarray  # 1 for an event, -1 for a false alert
     costs: np.ndarray
@@ -91,16 +78,39 @@ class Bags(NamedTuple):
 
 
 def free_weights() -> np.ndarray:
-    """[heads, features]: which weights may differ from zero."""
+    """[rows, units]: which weights may differ from zero."""
 
-    def is_free(kind: Kind, name: str) -> bool:
-        if name not in CONTEXT:
+    def is_free(name: str, unit: int) -> bool:
+        kind = Kind(KIND_OF_UNIT[unit])
+        if "/" in name:
             return name.split("/")[0] in READS[kind]
+        if name == "bias":
+            return unit in FIRST_UNITS
         if kind in (Kind.SUDDEN, Kind.SUSTAINED):
             return kind == Kind.SUDDEN or not name.startswith("zone")
-        return name in ("youth", "constant")
+        return name in ("youth", "constant", "out")
 
-    return np.array([[is_free(kind, name) for name in FEATURE_NAMES] for kind in HEADS])
+    return np.array([[is_free(name, unit) for unit in range(UNITS)] for name in ROW_NAMES])
+
+
+def first_weights() -> np.ndarray:
+    """Each unit takes a random mean of log ratios, and a kind trips when most are high."""
+    free = free_weights()
+    weights = np.random.default_rng(SEED).exponential(size=free.shape) ** 2 * free
+    weights[["/" not in name for name in ROW_NAMES]] = 0
+    weights *= 2 / weights.sum(axis=0)
+    weights[ROW_NAMES.index("constant")] = -2.5
+    weights[OUT] = 10 / np.diff(FIRST_UNITS)[KIND_OF_UNIT]
+    return weights
+
+
+def forward(weights: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The logits [rows, kinds], the units' outputs, and their derivatives."""
+    weights = weights.astype("f4")
+    total = features @ weights[:OUT]
+    shrink = 1 / np.sqrt(1 + total * total)
+    logits = total * shrink @ (MEMBERS * weights[OUT, :, None]) + weights[BIAS] @ MEMBERS
+    return logits, total * shrink, shrink * shrink * shrink
 
 
 def false_bags(case: Case, run: Replay, best: np.ndarray) -> list[tuple[float, np.ndarray]]:
@@ -118,9 +128,9 @@ def false_bags(case: Case, run: Replay, best: np.ndarray) -> list[tuple[float, n
 def gather(cases: list[Case], weights: np.ndarray) -> Bags:
     features, allowed, signs, costs, doubts = [], [], [], [], []
     for case in cases:
-        run = replay(case.series, np.column_stack([weights, HEADS]))
-        shown = run.shown[:, list(HEADS)]
-        logits = np.where(shown, run.features @ weights.T.astype("f4"), -np.inf)
+        run = replay(case.series, weights.astype("f4"))
+        shown = run.shown
+        logits = np.where(shown, forward(weights, run.features)[0], -np.inf)
         best = logits.max(axis=1)
         bags = false_bags(case, run, best)
         for event in case.events:
@@ -145,9 +155,10 @@ def gather(cases: list[Case], weights: np.ndarray) -> Bags:
 
 
 def loss(weights: np.ndarray, bags: Bags) -> tuple[float, np.ndarray]:
-    """And its gradient. A bag's score is a soft maximum over its rows and the heads."""
+    """And its gradient. A bag's score is a soft maximum over its rows and the kinds."""
     sharpness = 2.0
-    logits = np.where(bags.allowed, bags.features @ weights.T.astype("f4"), -1e4)
+    logits, outputs, derivatives = forward(weights, bags.features)
+    logits = np.where(bags.allowed, logits, -1e4)
     owner = np.repeat(np.arange(len(bags.starts)), np.diff(bags.starts, append=len(logits)))
     top = np.maximum.reduceat(logits.max(axis=1), bags.starts)
     shares = np.exp(np.maximum(sharpness * (logits - top[owner, None]), -30))
@@ -155,14 +166,16 @@ def loss(weights: np.ndarray, bags: Bags) -> tuple[float, np.ndarray]:
     right = expit(bags.signs * (top + np.log(total) / sharpness))
     value = bags.costs @ ((1 - right**bags.doubts) / bags.doubts)
     slope = -bags.costs * bags.signs * right**bags.doubts * (1 - right) / total
-    gradient = (shares * slope[owner, None].astype("f4")).T @ bags.features
-    decayed = DECAY * weights * (np.array(FEATURE_NAMES) != "constant")
+    pull = shares * slope[owner, None].astype("f4") @ MEMBERS.T  # [rows, units]
+    inner = bags.features.T @ (pull * derivatives) * weights[OUT]
+    gradient = np.vstack([inner, (pull * outputs).sum(axis=0), pull.sum(axis=0)])
+    decayed = weights * np.array([[DECAYS.get(name, DECAY)] for name in ROW_NAMES])
     return value + np.sum(decayed * weights) / 2, gradient + decayed
 
 
 def improve(weights: np.ndarray, bags: Bags) -> np.ndarray:
     free = free_weights()
-    signed = np.broadcast_to(np.isin(FEATURE_NAMES, EITHER_SIGN), free.shape)[free]
+    signed = np.broadcast_to(np.isin(ROW_NAMES, EITHER_SIGN)[:, None], free.shape)[free]
 
     def unpack(vector: np.ndarray) -> np.ndarray:
         full = np.zeros(free.shape)
@@ -180,21 +193,15 @@ def improve(weights: np.ndarray, bags: Bags) -> np.ndarray:
 
 
 def fit_weights(cases: list[Case]) -> np.ndarray:
-    heads = [head | {"constant": constant} for _, constant, head in FIRST]
-    weights = np.array([[head.get(name, 0.0) for name in FEATURE_NAMES] for head in heads])
+    weights = first_weights()
     for _ in range(ROUNDS):
         weights = improve(weights, gather(cases, weights))
     return weights
 
 
 def write(weights: np.ndarray, file: Path) -> None:
-    """Heads that have come to read no signal are left out."""
-    heads = [
-        {"kind": kind.name} | {name: w for name, w in zip(FEATURE_NAMES, head, strict=True) if w}
-        for kind, head in zip(HEADS, weights, strict=True)
-        if head[: -len(CONTEXT)].sum() > DEAD
-    ]
-    file.write_text(json.dumps(heads, indent=1) + "\n")
+    units = [{n: w for n, w in zip(ROW_NAMES, unit, strict=True) if w} for unit in weights.T]
+    file.write_text(json.dumps(units).replace("}, ", "},\n") + "\n")
 
 
 if __name__ == "__main__":

@@ -32,14 +32,14 @@ def _follow(line: Record, reading: Record, rows: float, usual: float, healthy: b
     steps = reading.seconds / reading.step
     line.level += line.slope * min(steps, rows)
     miss = reading.value - line.level
-    reach = JUMP * line.miss + reading.tiny
+    reach = JUMP * line.residual + reading.tiny
     if line.rows == 1 or (abs(miss) > reach and line.rows > QUICK_ROWS):
-        line.level, line.miss = reading.value, 2 * line.miss + reading.tiny
+        line.level, line.residual = reading.value, 2 * line.residual + reading.tiny
         return
     rate = min(max(1 / rows, 2 / line.rows), 0.5)
     line.level = flush(line.level + rate * (2 - rate) * miss)
     line.slope = flush(line.slope + rate * rate * miss / max(steps, 1.0))
-    line.miss = flush(ewma(line.miss, abs(miss), max(1 / MISS_ROWS, rate)))
+    line.residual = flush(ewma(line.residual, abs(miss), max(1 / MISS_ROWS, rate)))
     if healthy:
         rate = max(3 / (line.rows + 2), 1 / (WOBBLE_MEMORIES * rows))
         line.wobble = flush(ewma(line.wobble, abs(line.slope - usual), rate))
@@ -73,7 +73,7 @@ def steps_to(expectation: Record, goal: float, sign: float) -> tuple[float, floa
     wobble = cycle.wobble / cycle.period / 7 if expectation.cycle_rows else 0.0
     for line in (slow, quick):
         if abs(line.slope - usual) > CLEAR * line.wobble:
-            slope, wobble, swing = line.slope, line.wobble, 2 * quick.miss
+            slope, wobble, swing = line.slope, line.wobble, 2 * quick.residual
     doubt = BAND_WOBBLES * wobble + BAND_SHARE * abs(slope)
     slope, swing = sign * slope, clip(swing, 0.0, math.inf)
     soonest = _steps(distance - swing, slope + doubt)

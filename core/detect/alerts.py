@@ -8,7 +8,7 @@ from adesn.core.detect import changes, habits, incidents, scorer
 from adesn.core.detect import signals as signalling
 from adesn.core.detect.scorer import Kind
 from adesn.core.numeric.jit import compiled, inlined
-from adesn.core.numeric.memory import Floats, Record
+from adesn.core.numeric.memory import Pointer, Record
 from adesn.core.numeric.scalars import clip
 from adesn.core.state.detection import Health
 from adesn.core.state.records import LARGEST
@@ -50,7 +50,7 @@ def _judge(
     reading: Record,
     seen: Record,
     options: Record,
-    weights: Floats,
+    weights: Pointer,
 ) -> None:
     """Open an incident, go on with it, or end it."""
     kind, least = Kind.SUDDEN.value, math.inf
@@ -91,7 +91,7 @@ def _take(
     reading: Record,
     seen: Record,
     options: Record,
-    weights: Floats,
+    weights: Pointer,
 ) -> None:
     if signals.blocks < habits.READY_BLOCKS or not seen.ready:
         middle = signals.last if signals.rows else 0.0
@@ -122,7 +122,7 @@ def update(
     reading: Record,
     seen: Record,
     options: Record,
-    weights: Floats,
+    weights: Pointer,
 ) -> None:
     """Take an OBSERVATION. `incidents.verdict` then says whether it alerts."""
     expecting.read(expectation, reading, seen)

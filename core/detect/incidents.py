@@ -82,7 +82,7 @@ def expected_in(incident: Record, reading: Record) -> float:
 @inlined
 def _spreads_away(incident: Record, signals: Record, reading: Record) -> float:
     if incident.kind == Kind.UNRELATED.value and not math.isnan(reading.implied):
-        return (reading.value - reading.implied) / (signals.relation.miss + reading.tiny)  # type: ignore[no-any-return]
+        return (reading.value - reading.implied) / (signals.relation.residual + reading.tiny)  # type: ignore[no-any-return]
     # An event that may have been late at the start of an incident is by now missing.
     low = reading.low - LATE * reading.timing_low + min(incident.anchor, 0.0)
     high = reading.high - LATE * reading.timing_high + max(incident.anchor, 0.0)

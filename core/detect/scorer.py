@@ -1,8 +1,10 @@
-"""From signals to a verdict: the largest of a few linear functions of log ratios (a maxout unit).
+"""From signals to a verdict: for each Kind of departure, a network of a few units.
 
-Each feature is log(signal / reference), where the references are the series' own habits. So nothing
-depends on units. Those features have no negative weight, so a larger departure never scores less.
-`scripts/fit_scorer.py` writes the weights.
+    logit = bias + sum over its units of  out x squash(weights . features)
+
+Most features are log(signal / reference), where the references are the series' own habits, so
+nothing depends on units. Neither their weights nor `out` are negative, so a larger departure never
+scores less. `scripts/fit_scorer.py` writes the weights.
 """
 
 import json
@@ -11,12 +13,13 @@ from enum import IntEnum
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from adesn.core.baseline.expectation import ROW_SECONDS
 from adesn.core.detect.habits import floor_of, habit_of, ranked
 from adesn.core.detect.signals import CHANGE, DISTANCE, LOCAL, SHORT, STEP, outside
 from adesn.core.numeric.jit import compiled, inlined
-from adesn.core.numeric.memory import Floats, Record
+from adesn.core.numeric.memory import Pointer, Record
 from adesn.core.numeric.scalars import clip
 from adesn.core.state.detection import (
     CONTEXT,
@@ -24,6 +27,7 @@ from adesn.core.state.detection import (
     RANKS,
     REFERENCES,
     SIGNAL_COUNT,
+    UNITS,
     Signal,
 )
 
@@ -38,6 +42,9 @@ class Kind(IntEnum):
 
 
 FEATURE_NAMES = (*(f"{s.name.lower()}/{name}" for s in Signal for name in REFERENCES), *CONTEXT)
+ROW_NAMES = (*FEATURE_NAMES, "out", "bias")  # a kind's bias stands with its first unit
+OUT, BIAS = FEATURE_COUNT, FEATURE_COUNT + 1
+FIRST_UNITS = (0, 16, 28, 30, UNITS)  # of each Kind, and the end
 WEIGHTS_FILE = Path(__file__).with_name("weights.json")
 
 LOWEST, HIGHEST = -1.5, 3.0  # of a log ratio
@@ -54,17 +61,13 @@ _RATIOS = SIGNAL_COUNT * _EACH
 _THIRD = 2
 
 
-def load_weights() -> Floats:
-    """[heads, features + 1], with each head's Kind last. The file leaves out weights of zero."""
-    return np.array(
-        [
-            [*(head.get(name, 0.0) for name in FEATURE_NAMES), Kind[head["kind"]]]
-            for head in json.loads(WEIGHTS_FILE.read_text())
-        ]
-    )
+def read_weights(file: Path) -> NDArray[np.float32]:
+    """[rows, UNITS]: a row for each feature, then OUT and BIAS. The file leaves out zeros."""
+    units = json.loads(file.read_text())
+    return np.array([[unit.get(name, 0.0) for unit in units] for name in ROW_NAMES], np.float32)
 
 
-WEIGHTS = load_weights()
+WEIGHTS = read_weights(WEIGHTS_FILE)
 
 
 @inlined
@@ -101,7 +104,7 @@ def _describe(signals: Record, expectation: Record, reading: Record, sensitivity
         clip(math.log(swing), LOWEST, HIGHEST),
         1.0 if reading.value < reading.expected else 0.0,
         4 / math.sqrt(signals.blocks),
-        1 - signals.moving,
+        (1 - signals.moving) ** 4,
         math.log(clip(reading.step / ROW_SECONDS, 1.0, COARSEST)),
         math.log(clip(expectation.spread / (signals.movement + tiny), 0.5, 10.0)),
         1.0,
@@ -121,28 +124,45 @@ def shows(signals: Record, reading: Record, kind: int) -> bool:
         return bool(away > max(SHOWN_SPREADS, SHOWN_SHARE * abs(now[SHORT])))
     if kind == Kind.STUCK.value:
         return bool(signals.still > SHOWN_STILL_ROWS)
-    return bool(abs(reading.value - reading.implied) > SHOWN_MISSES * signals.relation.miss)
+    return bool(abs(reading.value - reading.implied) > SHOWN_MISSES * signals.relation.residual)
+
+
+@inlined
+def _logit(reading: Record, weights: Pointer, kind: int, shift: float) -> float:
+    """Were every signal e^shift times as large, as far as the features are not clipped."""
+    logit = float(weights[BIAS, FIRST_UNITS[kind]])
+    for unit in range(FIRST_UNITS[kind], FIRST_UNITS[kind + 1]):
+        total = reading.hidden[unit] + shift * reading.steepness[unit]
+        logit += weights[OUT, unit] * total / math.sqrt(1 + total * total)
+    return logit
 
 
 @compiled
 def score(
-    signals: Record, expectation: Record, reading: Record, sensitivity: float, weights: Floats
+    signals: Record, expectation: Record, reading: Record, sensitivity: float, weights: Pointer
 ) -> tuple[int, float]:
-    """The likeliest Kind, and about the least sensitivity at which the row would be abnormal."""
+    """The Kind of an abnormal row, and about the least sensitivity at which it would be one.
+
+    That is infinite for a normal row.
+    """
     _describe(signals, expectation, reading, sensitivity)
     reading.scored = 1.0
-    best, winner = -math.inf, 0
-    for head in range(len(weights)):
-        if not shows(signals, reading, int(weights[head, FEATURE_COUNT])):
-            continue
-        logit = 0.0
-        for i in range(FEATURE_COUNT):
-            logit += weights[head, i] * reading.features[i]
-        if logit > best:
-            best, winner = logit, head
-    steepness = 1e-3  # of the logit, in log(sensitivity)
-    for i in range(_RATIOS):
-        steepness += weights[winner, i]
-    return int(weights[winner, FEATURE_COUNT]), sensitivity * math.exp(
-        clip(-best / steepness, -20.0, 20.0)
-    )
+    for unit in range(UNITS):
+        reading.hidden[unit] = reading.steepness[unit] = 0.0
+    for i in range(FEATURE_COUNT):
+        feature, moves = reading.features[i], np.float32(i < _RATIOS)
+        for unit in range(UNITS):
+            reading.hidden[unit] += weights[i, unit] * feature
+            reading.steepness[unit] += weights[i, unit] * moves
+    best, winner = 0.0, 0
+    for kind in range(len(FIRST_UNITS) - 1):
+        logit = _logit(reading, weights, kind, 0.0) if shows(signals, reading, kind) else 0.0
+        if logit > best and not (best and kind == Kind.SUSTAINED.value):
+            best, winner = logit, kind
+    if not best:
+        return winner, math.inf
+    shift, step = 0.0, 2.0
+    while step > 0.05:  # bisection
+        shift -= step if _logit(reading, weights, winner, shift - step) > 0 else 0.0
+        step /= 2
+    return winner, sensitivity * math.exp(shift)

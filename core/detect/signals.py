@@ -91,7 +91,7 @@ def measure(signals: Record, expectation: Record, reading: Record, seen: Record)
     if not math.isnan(seen.partner):
         reading.implied = _implied(signals.relation, seen.partner)
     if not math.isnan(reading.implied):
-        away = clip((value - reading.implied) / (signals.relation.miss + tiny), -SOFT, SOFT)
+        away = clip((value - reading.implied) / (signals.relation.residual + tiny), -SOFT, SOFT)
     _smooth(signals, RELATION, away, RELATION_ROWS)
 
 
@@ -102,7 +102,7 @@ def _learn_relation(relation: Record, reading: Record, partner: float) -> None:
     own, other = reading.value - relation.mean, partner - relation.partner_mean
     slope = relation.covariance / (relation.partner_variance + 1e-100)
     miss = abs(own - slope * other) if relation.rows > 8 else 0.0
-    relation.miss = flush(ewma(relation.miss, miss, min(2 * rate, 1.0)))
+    relation.residual = flush(ewma(relation.residual, miss, min(2 * rate, 1.0)))
     relation.mean += rate * own
     relation.partner_mean += rate * other
     kept = 1 - rate  # Welford's update, with forgetting

@@ -62,7 +62,7 @@ _LINE = float_fields(  # through the latest values, healthy or not
     "rows",
     "level",
     "slope",  # a step
-    "miss",  # EWMA of a value's absolute distance from the line
+    "residual",  # EWMA of a value's absolute distance from the line
     "wobble",  # EWMA of a healthy slope's absolute distance from the long-run one
 )
 EXPECTATION = np.dtype(
@@ -139,7 +139,7 @@ _RELATION = float_fields(
     "partner",  # 1 + the target that moves most like this one; 0 for none
     "rows",
     *("mean", "partner_mean", "variance", "partner_variance", "covariance"),  # EWMAs
-    "miss",  # EWMA of the regression's absolute error
+    "residual",  # EWMA of the regression's absolute error
 )
 SIGNALS = np.dtype(
     [
@@ -227,6 +227,7 @@ CONTEXT = (
     "constant",
 )
 FEATURE_COUNT = SIGNAL_COUNT * len(REFERENCES) + len(CONTEXT)
+UNITS = 32  # of the scorer's hidden layer
 READING = np.dtype(  # one row beside its expectation, in standard units
     [
         *float_fields(
@@ -252,6 +253,8 @@ READING = np.dtype(  # one row beside its expectation, in standard units
             "scored",  # 1 if `features` were worked out
         ).descr,
         ("features", "f4", FEATURE_COUNT),
+        ("hidden", "f4", UNITS),  # before the activation
+        ("steepness", "f4", UNITS),  # of those in log(sensitivity)
     ],
     align=True,
 )

@@ -51,7 +51,7 @@ def test_a_million_flat_rows_leave_it_finite_and_able(model):
     size = len(stream.dump())
     assert stream.run(np.full(1_000_000, 50.0)).value[-1, 0] == pytest.approx(50)
     steps = stream.run(CYCLE)
-    assert np.isfinite(steps.table[:, 2:]).all()
+    assert np.isfinite([steps.value, steps.lower, steps.upper, steps.expected]).all()
     assert mae(steps.value[500:-1, 0] - CYCLE[501:]) < mae(np.diff(CYCLE))
     assert len(stream.dump()) == size
 

@@ -23,7 +23,7 @@ def test_day_and_week_are_learnt_at_any_step_from_a_model_of_120_rows(step):
 
 def test_the_alert_holds_about_5_kb_a_target():
     state = watch(*traffic(1, 15), 120).state
-    assert sum(state[name].nbytes for name in SECTIONS) < 5800
+    assert sum(state[name].nbytes for name in SECTIONS) < 6100
 
 
 def test_it_does_not_chase_a_fault():
