@@ -190,7 +190,7 @@ def pair(service: Service) -> np.ndarray:
 
 
 def young_gauge(service: Service) -> np.ndarray:
-    """Gaussian noise, on a cycle or not, with spikes that may follow a far larger one, or a drift."""
+    """Noise, on a cycle or not, with a drift or with spikes that may follow a far larger one."""
     random, rows = service.random, np.arange(len(service.time))
     period = random.choice([service.day, service.day, 24])
     values = service.between(20, 1000) + random.normal(0, 1, len(rows))

@@ -37,7 +37,7 @@ WARMING_RISE, WARMING_FALL = 0.5, 0.3  # shares of the expectation; at first any
 @inlined
 def standard(expectation: Record, value: float) -> float:
     scaled = (value - expectation.origin) / expectation.unit
-    return scaled if math.isnan(scaled) else clip(scaled, -FURTHEST, FURTHEST)  # type: ignore[no-any-return]
+    return scaled if math.isnan(scaled) else clip(scaled, -FURTHEST, FURTHEST)
 
 
 @inlined

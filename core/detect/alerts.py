@@ -22,7 +22,7 @@ def anomaly_score(seen: Record) -> float:
     """0 at the forecast and 1 at the band's edge; NaN without a value or a forecast."""
     error = seen.actual - seen.forecast
     reach = seen.upper - seen.forecast if error > 0 else seen.forecast - seen.lower
-    return error if math.isnan(error) else min(abs(error) / max(reach, 1e-9 * seen.scale), 1e9)  # type: ignore[no-any-return]
+    return error if math.isnan(error) else min(abs(error) / max(reach, 1e-9 * seen.scale), 1e9)
 
 
 @inlined

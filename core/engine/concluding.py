@@ -9,6 +9,7 @@ from adesn.core.engine.replies import (
     BLAME,
     JUDGED,
     PREDICTION,
+    PREDICTION_WIDTH,
     VERDICT,
     VERDICT_WIDTH,
 )
@@ -84,7 +85,8 @@ def _judge(plan: Record, frame: Record, target: int, seen: Record) -> None:
         seen.partner = cell_of(plan, frame, column_of(plan, int(partner) - 1)).actual
     expectation, reading = expectation_of(plan, stream, target), reading_of(plan, frame)
     alerts.update(expectation, signals, incident, reading, seen, options_of(plan, stream), WEIGHTS)
-    follow.update(baseline_of(plan, stream, target), seen, incident.rows > 0)
+    departed = incident.rows > 0 or expectation.change.seconds > 0
+    follow.update(baseline_of(plan, stream, target), seen, departed)
 
 
 @inlined
@@ -132,7 +134,7 @@ def _predictions_in(reply: int) -> int:
 
 @inlined
 def _judged_in(plan: Record, reply: int) -> int:
-    return address_of(record(_predictions_in(reply), PREDICTION, plan.targets))
+    return int(_predictions_in(reply) + 8 * PREDICTION_WIDTH * plan.targets)
 
 
 @inlined

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adesn.core.numeric.memory import Floats, float_fields, offset_of
-from adesn.core.state.reasons import SEVERITIES, explain
+from adesn.core.state.reasons import REASONS, SEVERITIES, explain
 
 Numbers = TypeVar("Numbers")
 
@@ -153,7 +153,7 @@ class Step:
 
     __slots__ = ("row", "targets")
 
-    def __init__(self, row: list[float], targets: Sequence[str]) -> None:
+    def __init__(self, row: list[float], targets: Sequence[str] = ()) -> None:
         self.row = row
         self.targets = targets
 
@@ -184,6 +184,8 @@ class Step:
     @property
     def reason(self) -> str | None:
         reason, at = int(self.row[Column.REASON]), int(self.row[_BLAMED])
+        if not self.targets:
+            return REASONS[reason]
         return explain(reason, self.targets[at], self.row[_BLAMED_VALUE], self.expected[at])
 
     @property
@@ -193,7 +195,7 @@ class Step:
     @property
     def target(self) -> str | None:
         """The target that the reason is about."""
-        return self.targets[int(self.row[_BLAMED])] if self.alert else None
+        return self.targets[int(self.row[_BLAMED])] if self.alert and self.targets else None
 
     @property
     def expected(self) -> list[float]:
