@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from adesn.core.detect import lifecycle
+from adesn.core.detect.feedback import Verdict, give_feedback
 from adesn.core.engine.kernel import LIVE, TRUSTED, advance_rows, redraw, refusal
 from adesn.core.engine.outlook import standing
 from adesn.core.engine.replies import Step, Steps, reply_width
+from adesn.core.engine.thresholds import TimeToThreshold, fill_times
 from adesn.core.horizon.calibration import calibration_of
 from adesn.core.horizon.forecast import Forecast, forecast
 from adesn.core.numeric.errors import DataError
@@ -29,11 +32,12 @@ class Stream:
     `Model.stream` and `Model.restore` make streams.
     """
 
-    __slots__ = ("_address", "_addresses", "_scratch", "model", "state")
+    __slots__ = ("_address", "_addresses", "_scratch", "_targets", "model", "state")
 
     def __init__(self, model: "Model", state: Buffer) -> None:
         self.model = model
         self.state = state
+        self._targets = model.spec.targets
         self._address = address(state)
         self._addresses = np.array([self._address])
         self._scratch: tuple[Floats, Floats, Floats, Floats] | None = None
@@ -46,7 +50,7 @@ class Stream:
         return unpack_options(self.state["options"].item())
 
     def set_options(self, options: StreamOptions) -> None:
-        """Change the options, and redraw the standing band to suit them."""
+        """Change the options, and apply them to the standing band and any open incident."""
         self.state["options"] = pack_options(options)
         redraw(self._address)
 
@@ -75,7 +79,7 @@ class Stream:
         times[0] = math.nan if time is None else time
         if advance_rows(self._addresses, row, times, table, LIVE) >= 0:
             raise refusal(self.model.network, row[0], times[0], 0)
-        return Step(reply.tolist())
+        return Step(reply.tolist(), self._targets)
 
     def _in_order(self, values: Any) -> Floats:
         if isinstance(values, Mapping):
@@ -122,6 +126,31 @@ class Stream:
         """The whole state, for `Model.restore`."""
         return dump_state(self.model.network, self.state)
 
+    @property
+    def muted(self) -> bool:
+        """While true, rows are judged as usual but teach the expectation nothing."""
+        return bool(self.state["head"]["muted"])
+
+    @muted.setter
+    def muted(self, muted: bool) -> None:
+        self.state["head"]["muted"] = muted
+
+    def feedback(self, verdict: Verdict, target: str | None = None) -> None:
+        """Say what the open incident, or else the latest one, was. By default, of every target."""
+        if target is not None and target not in self._targets:
+            raise DataError(f"{target!r} is not a target. The model has {list(self._targets)}.")
+        give_feedback(self.state, verdict, None if target is None else self._targets.index(target))
+        redraw(self._address)
+
+    def successor(self) -> "Stream":
+        """A stream for a new series of the same kind, such as the pod that replaces this one's.
+
+        It expects what this one does, allows for warming up, and accepts any first time.
+        """
+        heir = self.copy()
+        lifecycle.succeed(heir.state)
+        return heir
+
     def copy(self) -> "Stream":
         return Stream(self.model, copy_of(self.state))
 
@@ -143,6 +172,27 @@ def advance(
         return Steps(np.empty((0, reply_width(1))))
     addresses = np.fromiter([stream._address for stream in streams], np.int64, len(streams))
     return _advance(streams, addresses, values, times, trusted)
+
+
+def time_to_threshold(
+    streams: Sequence[Stream],
+    threshold: ArrayLike,
+    direction: Literal["up", "down"] = "up",
+    target: int = 0,
+) -> TimeToThreshold:
+    """How long each stream has until it rises, or falls, to a threshold at its present pace.
+
+    `threshold` is one number, or one for each stream. `target` counts through `spec.targets`.
+    """
+    if direction not in ("up", "down"):
+        raise DataError(f"direction must be 'up' or 'down', not {direction!r}.")
+    goals = as_floats(threshold, "Thresholds").ravel()
+    if len(goals) not in (1, len(streams)):
+        raise DataError("There must be one threshold, or one for each stream.")
+    addresses = np.fromiter([stream._address for stream in streams], np.int64, len(streams))
+    times, sign = np.empty((3, len(streams))), 1.0 if direction == "up" else -1.0
+    fill_times(addresses, target, np.full(len(streams), goals), sign, times)
+    return TimeToThreshold(*times)
 
 
 def _advance(

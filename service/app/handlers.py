@@ -12,7 +12,7 @@ from adesn.service.watches.upkeep.training import train_fleet
 
 def handlers(services: Services) -> Handlers:
     return {
-        "train": partial(train, services.datasets, services.models),
+        "train": partial(train, services.datasets, services.models, services.mutes),
         "backtest": partial(replay, services.datasets, services.models, services.database),
-        JOB_KIND: partial(train_fleet, services.database, services.settings),
+        JOB_KIND: partial(train_fleet, services.database, services.mutes, services.settings),
     }

@@ -20,7 +20,9 @@ HOW_TO_SEND = "Send RFC 3339 text, such as 2026-03-01T12:00:00Z, or a number of 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def parse_time(given: float | str | None, zone: tzinfo, expected: float) -> float:
+def parse_time(
+    given: float | str | None, zone: tzinfo, expected: float, field: str = "time"
+) -> float:
     """Epoch seconds. In an hour that a clock change repeats, the reading nearer `expected`."""
     if given is None:
         return math.nan
@@ -32,7 +34,7 @@ def parse_time(given: float | str | None, zone: tzinfo, expected: float) -> floa
         if moment is not None and moment.tzinfo is not None:
             seconds = moment.timestamp()
         elif moment is None or (given.isdecimal() and len(given) > len("20260301")):
-            seconds = _count(given)  # Python would take 1701011200000 for a day of 1701.
+            seconds = _count(given, field)  # Python would take 1701011200000 for a day of 1701.
         else:
             first = moment.replace(tzinfo=zone).timestamp()
             second = moment.replace(tzinfo=zone, fold=1).timestamp()
@@ -41,15 +43,15 @@ def parse_time(given: float | str | None, zone: tzinfo, expected: float) -> floa
         seconds = given
     if not EARLIEST <= seconds <= LATEST:
         raise Invalid(
-            f"time: {given} is outside the years 1 to 9999. "
+            f"{field}: {given} is outside the years 1 to 9999. "
             "A number is read as epoch seconds, not milliseconds."
         )
     return seconds
 
 
-def _count(text: str) -> float:
+def _count(text: str, field: str) -> float:
     if not re.fullmatch(r"[0-9]{9,}(\.[0-9]+)?", text):
-        raise Invalid(f"time: {quoted(text)} is not a time. {HOW_TO_SEND}.")
+        raise Invalid(f"{field}: {quoted(text)} is not a time. {HOW_TO_SEND}.")
     return float(text)
 
 

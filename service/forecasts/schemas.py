@@ -4,9 +4,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from adesn.core import MAX_HORIZON
-from adesn.service.base.schemas import RequestBody
-
-Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+from adesn.service.base.schemas import Number, RequestBody
 
 Numbers = Annotated[list[Number | None], Field(fail_fast=True)]
 
@@ -50,12 +48,21 @@ class Reached(BaseModel):
     time: datetime | None
 
 
+class TimeLeft(BaseModel):
+    """Seconds until a threshold at the present pace, and a band around that. Null means never."""
+
+    seconds: float | None
+    earliest: float | None
+    latest: float | None
+
+
 class Crossing(BaseModel):
     """When the forecast, and the nearer edge of its band, first reach the threshold."""
 
     direction: Literal["up", "down"]
     forecast: Reached | None
     band: Reached | None
+    pace: TimeLeft | None = Field(description="Unlike the forecast, this follows a fault.")
 
 
 class ForecastReply(BaseModel):

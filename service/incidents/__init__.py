@@ -1,1 +1,1 @@
-"""Incidents: unbroken runs of rows that alert."""
+"""Incidents of sessions and watches alike: their store, groups, mutes and notifications."""

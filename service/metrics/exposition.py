@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import orjson
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from adesn.core import REASONS
 from adesn.service.metrics.labels import NAME, Labels, ascii_name, braced
 from adesn.service.metrics.protocols import remote_write
 from adesn.service.metrics.samples import STALE
@@ -14,11 +16,15 @@ from adesn.service.metrics.samples import STALE
 # What ADESN publishes about each series. Watching these would feed it its own answers.
 OUTPUTS = {
     "adesn_y": "The latest row: a gauge's mean over the step, or a counter's rate a second.",
-    "adesn_yhat": "The forecast that was made for the latest row.",
+    "adesn_expected": "What the latest row would have been if it were healthy.",
+    "adesn_yhat": "The forecast that the latest row was judged against.",
     "adesn_yhat_lower": "The lower edge of that forecast's band.",
     "adesn_yhat_upper": "The upper edge of that forecast's band.",
     "adesn_anomaly_score": "0 at the forecast, 1 at the band's edge.",
-    "adesn_alert": "1 while an incident lasts.",
+    "adesn_alert": "1 while an incident lasts, unless it is muted.",
+    "adesn_severity": "The same, as 1 for a warning and 2 for critical.",
+    "adesn_incident_info": "1 for each open incident, with its id and its reason.",
+    "adesn_time_to_threshold_seconds": "How soon it reaches its watch's threshold at this pace.",
     "adesn_last_sample_age_seconds": "How old the last sample is.",
     "adesn_silent": "1 while a watched series sends nothing.",
 }
@@ -35,6 +41,21 @@ class Readings:
     keys: Sequence[bytes]
     # A row for each of `OUTPUTS` and a column for each series. NaN is left unpublished.
     values: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, owner: Labels, keys: Sequence[bytes], outputs: Mapping[str, ArrayLike]) -> Self:
+        """`outputs` are named less their prefix, and each is for the leading keys."""
+        values = np.full((len(OUTPUTS), len(keys)), np.nan)
+        for name, column in outputs.items():
+            values[list(OUTPUTS).index(f"adesn_{name}"), : np.size(column)] = column
+        return cls(owner, keys, values)
+
+
+def incident_key(key: bytes, incident: str, reason: int) -> bytes:
+    """Of a series' `adesn_incident_info`."""
+    return orjson.dumps(
+        orjson.loads(key) | {"incident": incident, "incident_reason": REASONS[reason]}
+    )
 
 
 def published_labels(key: bytes, owner: Mapping[str, str]) -> Labels:
@@ -84,7 +105,7 @@ class Exposition:
 
 
 def _lines(name: bytes, labels: list[bytes], values: NDArray[np.float64]) -> bytes:
-    known = np.isfinite(values)
+    known = ~np.isnan(values)
     if not known.any():
         return b""
     if not known.all():
@@ -93,7 +114,8 @@ def _lines(name: bytes, labels: list[bytes], values: NDArray[np.float64]) -> byt
     parts[0], parts[-1] = name, b"\n"
     parts[1::3] = labels
     # orjson writes a whole array of numbers, exactly, far sooner than Python does one by one.
-    parts[2::3] = orjson.dumps(values[known], option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+    numbers = orjson.dumps(values[known], option=orjson.OPT_SERIALIZE_NUMPY)
+    parts[2::3] = numbers[1:-1].replace(b"null", b"+Inf").split(b",")
     return b"".join(parts)
 
 
@@ -109,5 +131,5 @@ def write_request(readings: Readings, places: list[int], now: float) -> bytes:
         series += [before + name + after for name in names]
     values = readings.values[:, places].T.ravel()
     return remote_write.encode_request(
-        series, np.where(np.isfinite(values), values, STALE).tolist(), now
+        series, np.where(np.isnan(values), STALE, values).tolist(), now
     )

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import pairwise
@@ -16,10 +16,12 @@ from adesn.core.numeric.memory import Floats
 from adesn.core.state.witness import unbroken_end
 from adesn.service.base.errors import Damaged, ServiceError
 from adesn.service.base.limits import Limits
-from adesn.service.incidents.sessions import Answers, alerting_runs, store_run
+from adesn.service.incidents import writing
+from adesn.service.incidents.mutes import Rule
 from adesn.service.sessions import journal
 from adesn.service.sessions.answers import many_answers, one_answer
 from adesn.service.sessions.form import seal
+from adesn.service.sessions.incidents import advance_incidents, muted_rows, trim, windows_of
 from adesn.service.sessions.journal import Live
 from adesn.service.sessions.lateness import CONVINCING_ROWS, LateRun, find_new_clock
 from adesn.service.sessions.repeats import earlier_rows, match_repeats
@@ -37,10 +39,18 @@ _ACCEPTED, _SCORE, _ALERT = int(Column.ACCEPTED), int(Column.SCORE), int(Column.
 
 
 class StepGroup:
-    def __init__(self, sql: Sql, lives: Mapping[str, Live | ServiceError], limits: Limits) -> None:
+    def __init__(
+        self,
+        sql: Sql,
+        lives: Mapping[str, Live | ServiceError],
+        rules: Sequence[Rule],
+        limits: Limits,
+    ) -> None:
         self.rows = 0
         self._sql = sql
         self._lives = lives
+        self._rules = rules
+        self._incidents: dict[str, writing.Entry] = {}
         self._limits = limits
         self._now = time.time()
         self._latest = self._now + limits.clock_skew_seconds
@@ -65,7 +75,8 @@ class StepGroup:
         try:
             values = in_order(form, request.values, None)
             when = math.nan
-            if request.seq is not None and request.seq != live.seq + 1:
+            repeats = request.seq is not None and request.seq != live.seq + 1
+            if repeats or (self._rules and windows_of(live, self._rules)):
                 return self._unusual_step(live, request)
             if request.time is not None:
                 last = live.stream.last_time
@@ -95,7 +106,7 @@ class StepGroup:
         self._write()
 
     def _unusual_step(self, live: Live, request: StepRequest) -> Answer:
-        """A repeat or a late row, which is a batch of one."""
+        """A repeat, a late row or one that may be muted, which is a batch of one."""
         values = {name: [value] for name, value in request.values.items()}
         batch = StepsRequest.model_construct(values=values, time=[request.time], seq=request.seq)
         [seq], [answer] = (part.tolist() for part in self._apply(live, batch, 1))
@@ -180,26 +191,27 @@ class StepGroup:
         data, size = rows.tobytes(), 8 * width
         for index, ((live, reply), answer) in enumerate(zip(held, table.tolist(), strict=True)):
             if answer[_ACCEPTED]:
-                if answer[_ALERT]:
-                    self._store_incident(live, 0, [answer])
+                if answer[_ALERT] or live.alert:
+                    self._note_incidents(live, table[index : index + 1])
                 self._log(live, 1, data[index * size : (index + 1) * size], answer)
             reply.update(one_answer(live.form.targets, live.seq, answer))
 
     def _run(self, live: Live, values: Floats, times: Floats, trusted: bool = False) -> Floats:
-        table = live.stream.run(values, times, trusted).table
+        windows = windows_of(live, self._rules)
+        muted = muted_rows(live, windows, times) if windows else None
+        table = live.stream.run(values, times, trusted, muted).table
         rows = np.column_stack([times, values, table])[table[:, _ACCEPTED] != 0]
         if len(rows):
             answers = live.form.answers(rows)
-            for after, run in alerting_runs(answers):
-                self._store_incident(live, after, run)
+            if live.alert or answers[:, _ALERT].any():
+                self._note_incidents(live, answers)
             self._log(
                 live, len(rows), rows.astype("<f8", copy=False).tobytes(), answers[-1].tolist()
             )
         return table
 
-    def _store_incident(self, live: Live, after: int, run: Answers) -> None:
-        extends = live.alert and not after
-        store_run(self._sql, live.key, live.seq + after, run, extends, self._limits.incidents)
+    def _note_incidents(self, live: Live, answers: Floats) -> None:
+        self._incidents |= {each.id: each for each in advance_incidents(self._sql, live, answers)}
 
     def _log(self, live: Live, rows: int, data: bytes, last_answer: list[float]) -> None:
         key, score = live.key, last_answer[_SCORE]
@@ -215,7 +227,8 @@ class StepGroup:
             live.tail = b""
         if phase % SNAPSHOT_ROWS < rows:
             self._write_blocks()
-            journal.save_snapshot(self._sql, key, live.seq, live.stream, self._limits.history_rows)
+            journal.save_snapshot(self._sql, live, self._limits.history_rows)
+            trim(self._sql, key, self._limits.incidents)
         known = score if score >= 0 else None
         tail = seal(live.tail)
         self._records[key] = (live.seq, live.lineage, self._now, known, live.alert, tail, key)
@@ -230,6 +243,9 @@ class StepGroup:
         self._records.clear()
 
     def _write_blocks(self) -> None:
+        if self._incidents:
+            writing.write(self._sql, self._incidents.values(), self._rules)
+            self._incidents.clear()
         if self._blocks:
             self._sql.run_many(
                 "INSERT INTO steps (session, seq, data) VALUES (?, ?, ?)", self._blocks

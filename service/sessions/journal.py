@@ -11,13 +11,16 @@ import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import orjson
 
 from adesn.core import Column, FormatError, Model, Stream, StreamOptions
 from adesn.core.numeric.memory import Floats
 from adesn.service.base.errors import Damaged, NotFound, quoted
+from adesn.service.incidents import charts
+from adesn.service.incidents.windows import Window
+from adesn.service.metrics.labels import Labels
 from adesn.service.models.store import ModelFile, Models
 from adesn.service.sessions.form import RowForm
 from adesn.service.sessions.lateness import LateRun
@@ -37,9 +40,13 @@ class Live:
     stream: Stream
     form: RowForm
     start: Start
+    id: str
+    labels: Labels  # What a selector sees of it, but for its targets' names.
     alert: bool = False
     tail: bytes = b""  # not sealed
     late: LateRun | None = None
+    incident: tuple[str, Any] | None = None  # The open one's id and RUN, once they have been read.
+    mutes: tuple[object, list[Window]] = (None, [])  # The rules, and the windows that concern it.
     # Whether this state was handed over from a former version, and is not yet stored.
     unsettled: bool = False
     checked: object = None
@@ -49,8 +56,8 @@ class Live:
 def load(sql: Sql, models: Models, session_id: str, history_rows: int) -> Live:
     """Rebuild a session: its snapshot, or its model's start, and then the log."""
     found = sql.rows(
-        "SELECT s.key, s.lineage, s.seq, s.start, s.options, s.former_version, v.file, v.sha256,"
-        " f.file, f.sha256, n.seq, n.state FROM sessions s"
+        "SELECT s.key, s.lineage, s.seq, s.start, s.options, s.model, s.export,"
+        " s.former_version, v.file, v.sha256, f.file, f.sha256, n.seq, n.state FROM sessions s"
         " JOIN versions v ON v.model = s.model AND v.version = s.version"
         " LEFT JOIN versions f ON f.model = s.model AND f.version = s.former_version"
         " LEFT JOIN snapshots n ON n.session = s.key WHERE s.id = ?",
@@ -58,8 +65,9 @@ def load(sql: Sql, models: Models, session_id: str, history_rows: int) -> Live:
     )
     if not found:
         raise missing(session_id)
-    key, lineage, head, start, stored, former, *files, seq, state = found[0]
-    options = StreamOptions(**(orjson.loads(stored) if sql.is_sqlite else stored))
+    key, lineage, head, start, stored, name, export, former, *files, seq, state = found[0]
+    options = StreamOptions(**sql.json(stored))
+    labels = {**(sql.json(export) or {}), "model": name, "session": session_id}
 
     def replayed(model: Model) -> Stream:
         try:
@@ -69,7 +77,7 @@ def load(sql: Sql, models: Models, session_id: str, history_rows: int) -> Live:
         rows = between(sql, key, form, (seq or 0) + 1, head)
         if len(rows) != head - (seq or 0):
             raise Damaged("The session's log has lost rows. Reset it, or restore a backup.")
-        stream.run(form.values(rows), form.times(rows), trusted=True)
+        form.replay(stream, rows)
         return stream
 
     model = models.load(ModelFile(*files[:2]))
@@ -86,7 +94,9 @@ def load(sql: Sql, models: Models, session_id: str, history_rows: int) -> Live:
         stream = model.take_over(old, values, times) if old else model.stream("cold", options)
         if not old:
             stream.run(values, times, trusted=True)
-    live = Live(key, lineage, head, stream, form, start, unsettled=former is not None)
+    live = Live(
+        key, lineage, head, stream, form, start, session_id, labels, unsettled=former is not None
+    )
     _read_tail(sql, live)
     return live
 
@@ -94,7 +104,7 @@ def load(sql: Sql, models: Models, session_id: str, history_rows: int) -> Live:
 def settle(sql: Sql, live: Live, history_rows: int) -> None:
     """Store a state that a promotion has handed over. The session's record must be locked."""
     if live.unsettled:
-        save_snapshot(sql, live.key, live.seq, live.stream, history_rows)
+        save_snapshot(sql, live, history_rows)
         sql.run("UPDATE sessions SET former_version = NULL WHERE key = ?", (live.key,))
         live.unsettled = False
 
@@ -114,8 +124,8 @@ def catch_up(sql: Sql, live: Live, lineage: int, head: int) -> bool:
     rows = between(sql, live.key, live.form, live.seq + 1, head)
     if len(rows) != head - live.seq or extend(live.lineage, rows.tobytes()) != lineage:
         return False
-    live.stream.run(live.form.values(rows), live.form.times(rows), trusted=True)
-    live.seq, live.lineage, live.late = head, lineage, None
+    live.form.replay(live.stream, rows)
+    live.seq, live.lineage, live.late, live.incident = head, lineage, None, None
     _read_tail(sql, live)
     return True
 
@@ -142,14 +152,35 @@ def between(sql: Sql, key: int, form: RowForm, first: int, last: int) -> Floats:
     return rows[max(first - before - 1, 0) : max(last - before, 0)]
 
 
-def save_snapshot(sql: Sql, key: int, seq: int, stream: Stream, history_rows: int) -> None:
+def save_snapshot(sql: Sql, live: Live, history_rows: int) -> None:
     """Store the state, and trim the log that it makes needless down to the history."""
+    key, first_kept = live.key, live.seq - history_rows
     sql.run(
         "INSERT INTO snapshots (session, seq, state) VALUES (?, ?, ?)"
         " ON CONFLICT (session) DO UPDATE SET seq = excluded.seq, state = excluded.state",
-        (key, seq, stream.dump()),
+        (key, live.seq, live.stream.dump()),
     )
-    sql.run("DELETE FROM steps WHERE session = ? AND seq < ?", (key, seq - history_rows))
+    trim = "DELETE FROM steps WHERE session = ? AND seq < ? RETURNING seq, data"
+    if blocks := sorted(sql.rows(trim, (key, first_kept))) if first_kept > 0 else ():
+        with suppress(Damaged):
+            _keep_for_incidents(sql, live, blocks)
+
+
+def _keep_for_incidents(sql: Sql, live: Live, blocks: Sequence[tuple[Any, ...]]) -> None:
+    form, last = live.form, blocks[-1][0]
+    first = blocks[0][0] - len(form.unseal(blocks[0][1])) // (8 * form.width)
+    near = sql.rows(
+        "SELECT id, peak_target, first_seq, peak_seq, last_seq FROM incidents"
+        " WHERE session = ? AND last_seq >= ? AND first_seq <= ?",
+        (live.key, first - charts.AFTER, last + charts.BEFORE),
+    )
+    bodies = b"".join(form.unseal(data) for _, data in blocks) if near else b""
+    rows = np.frombuffer(bodies, "<f8").reshape(-1, form.width)
+    for incident, target, *edges in near:
+        start = max(edges[0] - charts.BEFORE - (last - len(rows)) - 1, 0)
+        end = min(edges[-1] + charts.AFTER - (last - len(rows)), len(rows))
+        chart = form.chart(rows[start:end], last - len(rows) + end, target)
+        charts.keep(sql, incident, charts.around(chart, *edges))
 
 
 def missing(session_id: str) -> NotFound:

@@ -10,9 +10,7 @@ import sqlalchemy as sa
 
 from adesn.service.base.errors import Conflict, quoted
 from adesn.service.base.limits import Limits
-from adesn.service.base.schemas import Page, Paging
-from adesn.service.incidents.schemas import Incident
-from adesn.service.incidents.sessions import page_incidents
+from adesn.service.base.schemas import Page
 from adesn.service.incidents.tables import incidents
 from adesn.service.models.store import Models, file_of, find_model, find_version
 from adesn.service.sessions import journal
@@ -96,10 +94,9 @@ class Sessions:
         values = dict(zip(form.columns, np.ascontiguousarray(form.values(rows).T), strict=True))
         return {**many_answers(form.targets, seqs, answers), "values": values}
 
-    def incidents(self, session_id: str, paging: Paging) -> Page[Incident]:
+    def key(self, session_id: str) -> int:
         with self._database.read() as connection:
-            record = _find(connection, session_id)
-            return page_incidents(connection, record["key"], record["seq"], paging)
+            return int(_find(connection, session_id)["key"])
 
     def reset(self, session_id: str, start: Start | None) -> Session:
         with self._locked(session_id) as (connection, record):

@@ -127,6 +127,10 @@ class Sql:
             return self.rows(query.format(test), (orjson.dumps(values).decode(),))
         return self.rows(query.format(f"{column} = ANY(?)"), (list(values),))
 
+    def json(self, stored: Any) -> Any:
+        """The value in a JSON column, which SQLite gives as text."""
+        return orjson.loads(stored) if self.is_sqlite and stored is not None else stored
+
     def era(self) -> object:
         """The same object for as long as no other connection can have changed anything."""
         if not self.is_sqlite:

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 import sqlalchemy as sa
 
 from adesn.service.base.settings import Settings
+from adesn.service.incidents.mutes import Mutes
 from adesn.service.jobs.store import Jobs
 from adesn.service.metrics.exposition import Readings
 from adesn.service.metrics.samples import Batch, Discard
@@ -34,13 +35,14 @@ class _Write(NamedTuple):
 
 class Monitor:
     def __init__(
-        self, database: Database, watches: Watches, jobs: Jobs, settings: Settings
+        self, database: Database, watches: Watches, jobs: Jobs, mutes: Mutes, settings: Settings
     ) -> None:
         self.watches = watches
+        self.mutes = mutes
         # These are for the functions that are handed to `call`.
         self.fleets = Fleets(database)
-        self.ingestion = Ingestion(database, self.fleets, settings)
-        self.tending = Tending(database, self.fleets, self.ingestion, jobs, settings)
+        self.ingestion = Ingestion(database, self.fleets, mutes, settings)
+        self.tending = Tending(database, self.fleets, self.ingestion, jobs, mutes, settings)
 
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="fleets")
         self._commits = GroupCommit(
@@ -70,7 +72,7 @@ class Monitor:
 
     def readings(self) -> list[Readings]:
         """For `call`."""
-        return [read_fleet(fleet) for fleet in self.fleets.sound()]
+        return [read_fleet(fleet, self.mutes.rules()) for fleet in self.fleets.sound()]
 
     def problems(self) -> dict[str, dict[str, str]]:
         """For `call`: by watch and activity, what is going wrong."""

@@ -1,21 +1,31 @@
 import asyncio
-import time
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Path, Query, Response
 
 from adesn.core import Stream
-from adesn.service.base.errors import Conflict, Invalid
+from adesn.service.base.errors import Conflict, Damaged, Invalid
 from adesn.service.base.schemas import Page, Paging
 from adesn.service.forecasts.replies import forecast_reply
 from adesn.service.forecasts.schemas import ForecastQuery, ForecastReply
-from adesn.service.incidents.schemas import SeriesIncident
-from adesn.service.incidents.series import find_incidents
+from adesn.service.incidents.schemas import Incident
+from adesn.service.incidents.store import Incidents
 from adesn.service.storage.database import Database, Sql
 from adesn.service.watches import views
 from adesn.service.watches.monitor import Monitor
+from adesn.service.watches.preview import Replay
 from adesn.service.watches.rows.records import Records
-from adesn.service.watches.schemas import SeriesHistory, SeriesQuery, Watch, WatchedSeries
+from adesn.service.watches.schemas import (
+    Preview,
+    PreviewQuery,
+    PreviewRequest,
+    SeriesHistory,
+    SeriesQuery,
+    Watch,
+    WatchedSeries,
+    WatchPatch,
+)
 from adesn.service.watches.spec import WatchSpec
 from adesn.service.watches.state import history, journal
 from adesn.service.watches.state.fleet import CHUNK, Fleet
@@ -56,7 +66,35 @@ def put_watch(
     if body.name != name:
         raise Invalid("name: it must be the name in the path. A watch cannot be renamed.")
     monitor.watches.replace(body, erase)
-    return get_watch(name, monitor)
+    return _edited(name, monitor)
+
+
+@router.patch("/v1/watches/{name}")
+def patch_watch(
+    name: NameInPath, body: WatchPatch, monitor: Wired[Monitor], erase: bool = False
+) -> Watch:
+    """Change only the fields that are named. `erase` is as for PUT."""
+    fields = body.model_dump(exclude_unset=True)
+    if fields.get("name", name) != name:
+        raise Invalid("name: it must be the name in the path. A watch cannot be renamed.")
+    monitor.watches.patch(name, fields, erase)
+    return _edited(name, monitor)
+
+
+@router.post("/v1/watches/{name}/preview")
+async def preview_watch(
+    name: NameInPath,
+    body: PreviewRequest,
+    query: Annotated[PreviewQuery, Query()],
+    monitor: Wired[Monitor],
+    database: Wired[Database],
+) -> Preview:
+    """The incidents that other alert options would have given over the kept history."""
+    fields = body.model_dump(exclude_unset=True)
+    replay = await monitor.look(
+        name, lambda fleet: Replay(fleet, fleet.spec.changed(fields), query)
+    )
+    return await asyncio.to_thread(replay.run, database)
 
 
 @router.delete("/v1/watches/{name}", status_code=204)
@@ -70,7 +108,9 @@ async def list_series(
     name: NameInPath, query: Annotated[SeriesQuery, Query()], monitor: Wired[Monitor]
 ) -> Page[WatchedSeries]:
     """Where each series stands, and what it is waiting for."""
-    return await monitor.look(name, lambda fleet: views.page_series(fleet, query))
+    return await monitor.look(
+        name, lambda fleet: views.page_series(fleet, query, monitor.mutes.rules())
+    )
 
 
 @router.get("/v1/watches/{name}/series/{series_id}")
@@ -78,7 +118,10 @@ async def get_series(
     name: NameInPath, series_id: SeriesId, monitor: Wired[Monitor]
 ) -> WatchedSeries:
     return await monitor.look(
-        name, lambda fleet: views.describe_series(fleet, views.find(fleet, series_id))
+        name,
+        lambda fleet: views.describe_series(
+            fleet, views.find(fleet, series_id), monitor.mutes.rules()
+        ),
     )
 
 
@@ -98,7 +141,7 @@ async def get_series_history(
     database: Wired[Database],
     limit: Annotated[int, Query(ge=1, le=100_000, description="Steps to go back.")] = 500,
 ) -> Response:
-    rows, step, _ = await _past(monitor, database, name, series_id, limit)
+    rows, step = await _past(monitor, database, name, series_id, limit)
     return Json(views.chart(rows, step))
 
 
@@ -108,12 +151,19 @@ async def list_series_incidents(
     series_id: SeriesId,
     paging: Annotated[Paging, Query()],
     monitor: Wired[Monitor],
-    database: Wired[Database],
-) -> Page[SeriesIncident]:
-    """The incidents within the watch's `history`, newest first."""
-    return views.page(
-        find_incidents(*await _past(monitor, database, name, series_id, None)), paging
-    )
+    incidents: Wired[Incidents],
+) -> Page[Incident]:
+    """Newest first."""
+
+    def locate(fleet: Fleet) -> dict[str, int]:
+        slot = views.find(fleet, series_id)
+        return {
+            "watch": fleet.key,
+            "chunk": slot // CHUNK,
+            "serial": int(fleet.series["serial"][slot]),
+        }
+
+    return await asyncio.to_thread(incidents.page_of, paging, **await monitor.look(name, locate))
 
 
 @router.get("/v1/watches/{name}/series/{series_id}/forecast", response_model=ForecastReply)
@@ -138,6 +188,12 @@ async def forecast_series(
     return await asyncio.to_thread(forecast_reply, stream, rows, query)
 
 
+def _edited(name: str, monitor: Monitor) -> Watch:
+    with suppress(Damaged):
+        monitor.call(lambda: monitor.tending.apply_edits(monitor.fleets.named(name))).result()
+    return get_watch(name, monitor)
+
+
 def _describe(monitor: Monitor, name: str | None = None) -> list[Watch]:
     records = [each for each in monitor.watches.records() if name in (None, each["name"])]
 
@@ -155,18 +211,17 @@ def _describe(monitor: Monitor, name: str | None = None) -> list[Watch]:
 
 
 async def _past(
-    monitor: Monitor, database: Database, name: str, series_id: str, steps: int | None
-) -> tuple[Records, float, bool]:
-    """A series' latest rows, its step, and whether it has stopped."""
+    monitor: Monitor, database: Database, name: str, series_id: str, steps: int
+) -> tuple[Records, float]:
+    """A series' latest rows, and its step."""
 
-    def locate(fleet: Fleet) -> tuple[Fleet, int, Records, bytes, bool]:
+    def locate(fleet: Fleet) -> tuple[Fleet, int, Records, bytes]:
         slot = views.find(fleet, series_id)
         unsaved = bytes(fleet.chunks[slot // CHUNK].unsaved_rows)
-        silent = bool(views.states(fleet, time.time())[slot] != views.LIVE)
-        return fleet, slot // CHUNK, fleet.series[slot].copy(), unsaved, silent
+        return fleet, slot // CHUNK, fleet.series[slot].copy(), unsaved
 
-    fleet, chunk, one, unsaved, silent = await monitor.look(name, locate)
-    serial, back = int(one["serial"]), min(steps or fleet.spec.history, fleet.spec.history)
+    fleet, chunk, one, unsaved = await monitor.look(name, locate)
+    serial, back = int(one["serial"]), min(steps, fleet.spec.history)
 
     def read() -> Records:
         wanted, lost = {serial: history.latest(one, back)}, history.Lost()
@@ -176,4 +231,4 @@ async def _past(
             monitor.watches.report_lost(fleet.key, fleet.spec, lost)
         return rows[serial]
 
-    return await asyncio.to_thread(read), fleet.spec.step_seconds, silent
+    return await asyncio.to_thread(read), fleet.spec.step_seconds

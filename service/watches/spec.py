@@ -1,7 +1,8 @@
 """What a watch is told to do, whether by the config file or over HTTP."""
 
 import zlib
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -20,6 +21,14 @@ ENDED_SECONDS, SILENT_SECONDS = 3 * _DAY, 30 * _DAY
 _MODEL_OPTIONS = {"layers", "units", "leak_rates", "eta", "seed", "timezone"}
 # With another value of any of these, the rows that a watch has gathered would mean something else.
 ROW_OPTIONS = ("step_seconds", "kind", "query", "aggregate", "by", "without")
+
+Preset = Literal["traffic", "errors", "latency", "saturation"]
+PRESETS: dict[Preset, dict[str, Any]] = {
+    "traffic": {"direction": "down", "min_deviation": "20%", "valid_min": 0.0},
+    "errors": {"direction": "up", "min_deviation": "100%", "valid_min": 0.0},
+    "latency": {"direction": "up", "min_deviation": "50%", "valid_min": 0.0},
+    "saturation": {"direction": "up", "min_deviation": "10%", "valid_min": 0.0},
+}
 
 LabelNames = Annotated[
     list[Annotated[str, Field(min_length=1, max_length=256)]],
@@ -67,6 +76,8 @@ class WatchSpec(StreamOptions):
     retrain_seconds: float | None = Field(
         _DAY, ge=1, description="How often a challenger is tried. Null turns all retraining off."
     )
+    preset: Preset | None = Field(None, description="Sound alert options for a kind of metric.")
+    threshold: float | None = Field(None, description="Asks how soon each series will reach this.")
     max_series: int = Field(10_000, ge=1, le=1_000_000)
     silent_after_seconds: float | None = Field(
         None, gt=0, description="By default three of the series' intervals, and 120 at least."
@@ -81,6 +92,12 @@ class WatchSpec(StreamOptions):
     leak_rates: list[float] | None = None
     eta: list[float] | None = None
     seed: int = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, given: Any) -> Any:
+        preset: Any = given.get("preset") if isinstance(given, dict) else None
+        return PRESETS[preset] | given if preset in get_args(Preset) else given
 
     @model_validator(mode="after")
     def _check_watch(self) -> Self:
@@ -107,6 +124,11 @@ class WatchSpec(StreamOptions):
         given = self.model_dump(include=names, exclude_none=True)
         return Spec(targets=[TARGET], step_seconds=self.step_seconds, **given)
 
+    @property
+    def approach(self) -> Literal["up", "down"]:
+        """The way in which its series reach the `threshold`."""
+        return "down" if self.direction == "down" else "up"
+
     def stream_options(self) -> StreamOptions:
         return StreamOptions(**self.model_dump(include=set(StreamOptions.model_fields)))
 
@@ -114,6 +136,21 @@ class WatchSpec(StreamOptions):
         """Changes when the model's options do."""
         given = self.model_dump_json(include=_MODEL_OPTIONS, exclude_defaults=True)
         return zlib.crc32(given.encode())
+
+    def changed(self, fields: Mapping[str, Any]) -> "WatchSpec":
+        """With other values of some fields. A new preset also brings the options that it sets."""
+        kept = self.model_dump()
+        if fields.get("preset", self.preset) != self.preset:
+            for preset in filter(None, (self.preset, fields["preset"])):
+                kept = {name: value for name, value in kept.items() if name not in PRESETS[preset]}
+        # Of two fields that exclude each other, the one that is named replaces the other.
+        for pair in ({"selector", "query"}, {"by", "without"}):
+            if any(fields.get(name) is not None for name in pair):
+                kept |= dict.fromkeys(pair)
+        try:
+            return WatchSpec.model_validate(kept | dict(fields))
+        except ValidationError as error:
+            raise explain(error.errors()) from None
 
     def other_rows(self, other: "WatchSpec") -> list[str]:
         """The options by which rows that were gathered under `other` mean something else."""

@@ -3,18 +3,21 @@
 import math
 import re
 import time
+from collections.abc import Sequence
 from typing import Any, get_args
 
 import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from adesn.core import REASONS
+from adesn.core import SEVERITIES, explain, time_to_threshold
 from adesn.service.base.clock import moment, moments
 from adesn.service.base.errors import NotFound, quoted
 from adesn.service.base.schemas import Item, Page, Paging
+from adesn.service.forecasts.replies import time_left
 from adesn.service.forecasts.schemas import Band
-from adesn.service.metrics.exposition import Readings
+from adesn.service.incidents.mutes import Rule, is_muted
+from adesn.service.metrics.exposition import Readings, incident_key
 from adesn.service.metrics.labels import NAME
 from adesn.service.metrics.samples import Kind
 from adesn.service.watches.intake.tally import Tally
@@ -22,13 +25,22 @@ from adesn.service.watches.rows.kinds import IS_COUNTER
 from adesn.service.watches.rows.records import Records
 from adesn.service.watches.schemas import Counts, SeriesQuery, State, Trial, Watch, WatchedSeries
 from adesn.service.watches.spec import TARGET
-from adesn.service.watches.state.fleet import CHUNK, NEXT, Fleet
-from adesn.service.watches.state.history import ANSWER
+from adesn.service.watches.state.fleet import CHUNK, Fleet
 from adesn.service.watches.state.presence import presence
+from adesn.service.watches.state.series import NEXT
+from adesn.service.watches.upkeep.recording import incident_id
 from adesn.service.watches.upkeep.training import wins
 
 STATES: tuple[State, ...] = get_args(State)
 COLLECTING, TRAINING, LIVE, SILENT, ENDED = range(len(STATES))
+_PUBLISHED = {
+    "y": "y",
+    "expected": "expected",
+    "yhat": "yhat",
+    "lower": "yhat_lower",
+    "upper": "yhat_upper",
+    "score": "anomaly_score",
+}
 
 
 def states(fleet: Fleet, now: float) -> NDArray[np.int64]:
@@ -83,7 +95,7 @@ def find(fleet: Fleet, series_id: str) -> int:
     raise NotFound(f"The watch has no series {quoted(series_id)}. Silent ones are dropped in time.")
 
 
-def page_series(fleet: Fleet, query: SeriesQuery) -> Page[WatchedSeries]:
+def page_series(fleet: Fleet, query: SeriesQuery, rules: Sequence[Rule]) -> Page[WatchedSeries]:
     now = time.time()
     found = states(fleet, now)
     slots = np.flatnonzero(found == STATES.index(query.state) if query.state else found >= 0)
@@ -95,21 +107,26 @@ def page_series(fleet: Fleet, query: SeriesQuery) -> Page[WatchedSeries]:
     else:
         live = found[slots] == LIVE
         scores = np.where(live, np.nan_to_num(fleet.series["score"][slots], nan=-1), -2)
-        slots = slots[np.lexsort((-scores, ~(fleet.series["alert"][slots] & live)))]
-    items = [_describe(fleet, slot, found[slot], now) for slot in slots[query.window].tolist()]
+        slots = slots[np.lexsort((-scores, -(fleet.series["severity"][slots] * live).astype(int)))]
+    items = [
+        _describe(fleet, slot, found[slot], now, rules) for slot in slots[query.window].tolist()
+    ]
     return query.page_of(items, len(slots))
 
 
-def describe_series(fleet: Fleet, slot: int) -> WatchedSeries:
+def describe_series(fleet: Fleet, slot: int, rules: Sequence[Rule]) -> WatchedSeries:
     now = time.time()
-    return _describe(fleet, slot, states(fleet, now)[slot], now)
+    return _describe(fleet, slot, states(fleet, now)[slot], now, rules)
 
 
-def _describe(fleet: Fleet, slot: int, state: int, now: float) -> WatchedSeries:
+def _describe(
+    fleet: Fleet, slot: int, state: int, now: float, rules: Sequence[Rule]
+) -> WatchedSeries:
     one, stream, labels = fleet.series[slot], fleet.streams[slot], fleet.labels(slot)
-    latest = {name: _number(one[name]) for name in ("y", "yhat", "lower", "upper")}
+    latest = {name: _number(one[name]) for name in ("y", "expected", "yhat", "lower", "upper")}
     value, lower, upper = (float(one[name]) for name in NEXT)
-    alert = bool(one["alert"]) and state == LIVE
+    alert, spec = bool(one["alert"]) and state == LIVE, fleet.spec
+    target, waits = labels.get(NAME, spec.name), spec.threshold is None or state != LIVE
     return WatchedSeries(
         id=f"{one['id']:016x}",
         metric=labels.pop(NAME, None),
@@ -124,13 +141,24 @@ def _describe(fleet: Fleet, slot: int, state: int, now: float) -> WatchedSeries:
         **latest,
         anomaly_score=_number(one["score"]),
         alert=alert,
-        reason=REASONS[one["reason"]] if alert else None,
+        severity=SEVERITIES[one["severity"] * alert],
+        muted=_is_muted(fleet, slot, rules),
+        incident=incident_id(fleet, int(one["serial"]), one["run"].item()) if alert else None,
+        reason=explain(one["reason"] * alert, target, latest["y"], latest["expected"]),
+        time_to_threshold=None if waits else time_left(stream, spec.threshold or 0, spec.approach),
         prediction=None if stream is None else Band(value=value, lower=lower, upper=upper),
         recent_error=None if stream is None else stream.recent_error()[TARGET],
         version=int(one["version"]),
         trained_at=None if stream is None else moment(float(one["trained_at"])),
         trial=_trial(one),
     )
+
+
+def _is_muted(fleet: Fleet, slot: int, rules: Sequence[Rule]) -> bool:
+    one = fleet.series[slot]
+    times = [one["row_index"] * fleet.spec.step_seconds + one["phase"]]
+    times += [one["run"]["abnormal_time"]] * bool(one["alert"])
+    return bool(rules) and is_muted(rules, fleet.seen_as(fleet.keys[slot]), True, times)
 
 
 def _trial(one: Any) -> Trial | None:
@@ -168,22 +196,51 @@ def _number(value: float) -> float | None:
 
 
 def chart(rows: Records, step: float) -> dict[str, Any]:
-    columns = {name: rows[name].copy() for name in ("y", "yhat", "lower", "upper", "alert")}
-    return {"time": moments(rows["index"] * step), "anomaly_score": rows["score"].copy(), **columns}
+    names = ("y", "expected", "yhat", "lower", "upper", "alert", "muted")
+    return {
+        "time": moments(rows["index"] * step),
+        "anomaly_score": rows["score"].copy(),
+        "severity": np.array(SEVERITIES, object)[rows["severity"]].tolist(),
+        **{name: rows[name].copy() for name in names},
+    }
 
 
 def page(items: list[Item], paging: Paging) -> Page[Item]:
     return paging.page_of(items[paging.window], len(items))
 
 
-def read_fleet(fleet: Fleet) -> Readings:
-    now, series = time.time(), fleet.series
-    silent, ended, _ = presence(series, fleet.spec, now)
-    slots = np.flatnonzero((series["serial"] > 0) & ~ended)
-    alert = np.where(series["version"] > 0, series["alert"], np.nan)
-    sampled_at = np.where(series["samples"] > 0, series["sample_time"], series["seen_at"])
-    age = np.round(np.maximum(now - sampled_at, 0), 3)
-    values = np.array([*(series[name] for name in ANSWER), alert, age, silent])
+def read_fleet(fleet: Fleet, rules: Sequence[Rule]) -> Readings:
+    now, spec = time.time(), fleet.spec
+    silent, ended, _ = presence(fleet.series, spec, now)
+    slots = np.flatnonzero((fleet.series["serial"] > 0) & ~ended)
+
+    def column(name: str) -> Records:
+        return np.asarray(fleet.series[name][slots])
+
     # The last thing that a stopped series said must not pass for the present.
-    values[:-2, silent | series["ended"]] = np.nan
-    return Readings({"watch": fleet.spec.name}, fleet.keys[slots].tolist(), values[:, slots])
+    running = ~(silent[slots] | column("ended"))
+    live = running & (column("version") > 0)
+    severity = np.where(live, column("severity"), np.nan)
+    keys, alerting = fleet.keys[slots].tolist(), np.flatnonzero(severity > 0)
+    for place, one in zip(alerting.tolist(), fleet.series.take(slots[alerting]), strict=True):
+        incident = incident_id(fleet, int(one["serial"]), one["run"].item())
+        keys.append(incident_key(keys[place], incident, one["reason"]))
+        severity[place] *= not _is_muted(fleet, slots[place], rules)
+    sampled_at = np.where(column("samples") > 0, column("sample_time"), column("seen_at"))
+    outputs = {
+        **{out: np.where(running, column(name), np.nan) for name, out in _PUBLISHED.items()},
+        "alert": np.minimum(severity, 1),
+        "severity": severity,
+        "incident_info": np.append(np.full(len(slots), np.nan), np.ones(len(alerting))),
+        "last_sample_age_seconds": np.round(np.maximum(now - sampled_at, 0), 3),
+        "silent": silent[slots],
+    }
+    for place in np.flatnonzero(silent[slots]).tolist() if rules else ():
+        outputs["silent"][place] = not _is_muted(fleet, slots[place], rules)
+    if spec.threshold is not None:
+        left = outputs["time_to_threshold_seconds"] = np.full(len(slots), np.nan)
+        streams = fleet.streams[slots[live]].tolist()
+        left[live] = time_to_threshold(streams, spec.threshold, spec.approach).seconds
+        for place in np.flatnonzero(np.isfinite(left)).tolist() if rules else ():
+            left[place] = np.nan if _is_muted(fleet, slots[place], rules) else left[place]
+    return Readings.of({"watch": spec.name}, keys, outputs)

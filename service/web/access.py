@@ -23,7 +23,7 @@ log = structlog.get_logger(__name__)
 KEY_SUBPROTOCOL = "bearer"
 
 _PUBLIC = re.compile(r"/(healthz|readyz|ping|openapi\.json|docs|favicon\.ico|console/.*)?")
-_READING_POST = re.compile(r"/v1/sessions/[^/]+/forecast")
+_READING_POST = re.compile(r"/v1/sessions/[^/]+/forecast|/v1/watches/[^/]+/preview")
 _STREAMING_POST = re.compile(
     r"/v1/sessions(/[^/]+/steps?)?|/v1/steps|/api/v[12]/write|/write|/query|/otlp/v1/metrics"
 )

@@ -2,8 +2,9 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import structlog
@@ -11,9 +12,11 @@ from numpy.typing import NDArray
 
 from adesn.service.base.errors import Unavailable
 from adesn.service.base.settings import Settings
+from adesn.service.incidents.mutes import Mutes
 from adesn.service.metrics.protocols import remote_write
 from adesn.service.metrics.samples import Batch, Discard, Kind
 from adesn.service.storage.database import Database, Sql
+from adesn.service.watches.intake.context import Context
 from adesn.service.watches.intake.draft import Draft
 from adesn.service.watches.intake.routing import Router, Share
 from adesn.service.watches.intake.tally import Tally
@@ -22,7 +25,7 @@ from adesn.service.watches.rows.records import new_samples
 from adesn.service.watches.rows.timing import HOLD_SECONDS, TAKEN
 from adesn.service.watches.spec import WatchSpec
 from adesn.service.watches.state import journal
-from adesn.service.watches.state.entries import Entry, apply
+from adesn.service.watches.state.entries import Command, Entry, apply
 from adesn.service.watches.state.fleet import Fleet
 from adesn.service.watches.state.fleets import Fleets
 from adesn.service.watches.state.presence import presence
@@ -42,9 +45,13 @@ class Delivery:
 
 
 class Ingestion:
-    def __init__(self, database: Database, fleets: Fleets, settings: Settings) -> None:
+    def __init__(
+        self, database: Database, fleets: Fleets, mutes: Mutes, settings: Settings
+    ) -> None:
         self._database = database
         self._fleets = fleets
+        self._mutes = mutes
+        self._contexts: WeakKeyDictionary[Fleet, Context] = WeakKeyDictionary()
         self._limits = settings.limits
         self._router = Router(settings.replica_labels)
         self.listening_since = time.time()
@@ -66,18 +73,32 @@ class Ingestion:
             self._apply(*logged)
         self.tallies[None].discarded += unrouted
 
-    def tick(self, fleet: Fleet) -> None:
-        """Let time pass for the series that have been waiting for it."""
+    def tick(self, fleet: Fleet, commands: Callable[[Sql], list[Command]] = lambda _: []) -> bool:
+        """Let time pass for the series that wait for it. False if the watch cannot be locked.
+
+        `commands` is called under the lock, and gives what else to log.
+        """
         logged = None
         with self._database.write() as connection:
             sql, now = Sql.within(connection), time.time()
-            if self._fleets.lock(sql, fleet) and len(slots := overdue(fleet, now)):
+            if not self._fleets.lock(sql, fleet):
+                return False
+            given = commands(sql)
+            if len(slots := np.union1d(overdue(fleet, now), [each.slot for each in given])):
                 ticks = new_samples(len(slots))
                 ticks["slot"], ticks["time"] = slots, np.nan
-                entry = Entry(now, ticks, self.listening_since)
-                logged = journal.append(sql, fleet, entry), entry
+                entry = Entry(now, ticks, self.listening_since, commands=given)
+                logged = self._append(sql, fleet, entry), entry
         if logged:
             self._apply(fleet, *logged, Counter())
+        return True
+
+    def context(self, fleet: Fleet) -> Context:
+        return self._contexts.get(fleet) or self._contexts.setdefault(fleet, Context())
+
+    def _append(self, sql: Sql, fleet: Fleet, entry: Entry) -> int:
+        self.context(fleet).add_to(entry, fleet, self._mutes.rules(sql))
+        return journal.append(sql, fleet, entry)
 
     def _log(
         self, shares: dict[int, list[tuple[Delivery, Share]]]
@@ -99,7 +120,7 @@ class Ingestion:
                         sum(draft.discarded, Counter()),
                     )
                     room -= draft.added
-                    seq = journal.append(sql, fleet, entry) if len(entry.samples) else 0
+                    seq = self._append(sql, fleet, entry) if len(entry.samples) else 0
                     logged.append((fleet, seq, entry if seq else None, refused))
                 elif key in self._fleets.damaged:
                     count = sum(len(share.times) for share in own)

@@ -9,12 +9,13 @@ import numpy as np
 
 from adesn.core.numeric.errors import FormatError
 from adesn.core.state.fields import blank_record, flatten, load_records
+from adesn.service.incidents import charts
 from adesn.service.storage.database import Sql
 from adesn.service.storage.formats import WATCH_HISTORY
 from adesn.service.watches.rows.records import Records
 
-# The forecast and its band are those that were made for the row. `serial` names the series.
-ANSWER = ("y", "yhat", "lower", "upper", "score")
+# The forecast and band are those that the row was judged against. `serial` names the series.
+ANSWER = ("y", "expected", "yhat", "lower", "upper", "score")
 PAST = np.dtype(
     [
         ("serial", "i8"),
@@ -22,6 +23,8 @@ PAST = np.dtype(
         *[(name, "f8") for name in ANSWER],
         ("alert", "?"),
         ("reason", "u1"),
+        ("severity", "u1"),
+        ("muted", "?"),
     ]
 )
 BLANK_PAST = blank_record(PAST, ANSWER)
@@ -59,9 +62,9 @@ def trim(sql: Sql, watch: int, chunk: int, indexes: Records, steps: int, step: f
 
     A series that lags behind the others keeps its blocks, but only for the history's length.
     """
-    sql.run(
+    blocks = sql.rows(
         "DELETE FROM watch_history WHERE watch = ? AND chunk = ? AND last_index < ?"
-        " AND (last_index < ? OR stored_at < ?)",
+        " AND (last_index < ? OR stored_at < ?) RETURNING data",
         (
             watch,
             chunk,
@@ -70,6 +73,30 @@ def trim(sql: Sql, watch: int, chunk: int, indexes: Records, steps: int, step: f
             time.time() - steps * step,
         ),
     )
+    any_incident = "SELECT 1 FROM incidents WHERE watch = ? AND chunk = ? LIMIT 1"
+    for (data,) in blocks if blocks and sql.rows(any_incident, (watch, chunk)) else ():
+        if len(rows := _decode(data, [])):
+            _keep_for_incidents(sql, watch, chunk, rows, step)
+
+
+def _keep_for_incidents(sql: Sql, watch: int, chunk: int, rows: Records, step: float) -> None:
+    first, last = int(rows["index"].min()), int(rows["index"].max())
+    near = sql.rows(
+        "SELECT id, serial, first_seq, peak_seq, last_seq FROM incidents"
+        " WHERE watch = ? AND chunk = ? AND last_seq >= ? AND first_seq <= ?",
+        (watch, chunk, first - charts.AFTER, last + charts.BEFORE),
+    )
+    for incident, serial, *edges in near:
+        own = rows[rows["serial"] == serial][::-1]  # Of rows with one index, the last stands.
+        own = own[np.unique(own["index"], return_index=True)[1]]
+        charts.keep(sql, incident, charts.around(as_chart(own, step), *edges))
+
+
+def as_chart(rows: Records, step: float) -> charts.Rows:
+    chart = np.empty(len(rows), charts.CHART)
+    chart["seq"], chart["time"], chart["value"] = rows["index"], rows["index"] * step, rows["y"]
+    chart["expected"], chart["alert"] = rows["expected"], rows["alert"]
+    return chart
 
 
 def read(

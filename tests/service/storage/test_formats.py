@@ -15,8 +15,8 @@ from adesn.service.sessions.form import RowForm
 from adesn.service.storage import formats
 from adesn.service.watches.rows.aggregation import MEMBER, PART
 from adesn.service.watches.rows.records import SAMPLE
-from adesn.service.watches.state.fleet import SERIES
 from adesn.service.watches.state.history import PAST
+from adesn.service.watches.state.series import SERIES
 from adesn.service.watches.upkeep.result import OUTCOME
 from tests.core.cases import model_of
 from tests.harness import problem
