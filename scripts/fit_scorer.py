@@ -30,10 +30,10 @@ class Cost(NamedTuple):
 
 COSTS = {
     "wsd": Cost(1.0, 0.7, 0.5),
-    "aiops": Cost(1.0, 0.6, 0.5),
-    "nab": Cost(4.0, 0.3, 0.5),
-    "skab": Cost(6.0, 2.0, 0.3),
-    "generated": Cost(1.5, 1.0, 0.1),
+    "aiops": Cost(2.0, 0.6, 0.5),
+    "nab": Cost(5.0, 0.4, 0.5),
+    "skab": Cost(15.0, 5.0, 0.3),
+    "generated": Cost(2.0, 1.0, 0.1),
 }
 ROUNDS, ITERATIONS = 4, 120
 JOINED = 20  # rows within which false rows are one bag
@@ -63,7 +63,7 @@ READS = {
     Kind.STUCK: ("stuck",),
     Kind.UNRELATED: ("relation",),
 }
-EITHER_SIGN = ("falling", "youth", "sparse", "coarse", "smooth", "constant", "bias")
+EITHER_SIGN = ("falling", "youth", "sparse", "coarse", "smooth", "acyclic", "constant", "bias")
 KIND_OF_UNIT = np.repeat(list(Kind), np.diff(FIRST_UNITS))
 MEMBERS = (KIND_OF_UNIT[:, None] == np.array(list(Kind))).astype("f4")  # [units, kinds]
 
@@ -118,7 +118,8 @@ def false_bags(case: Case, run: Replay, best: np.ndarray) -> list[tuple[float, n
     age, length = np.zeros((2, len(run.severity)))
     for first, end in true_runs(run.severity > 0):
         age[first:end], length[first:end] = np.arange(end - first), case.healthy[first:end].sum()
-    false = np.flatnonzero(case.healthy[run.rows] & (best > HOPELESS) & (age[run.rows] < OPENING))
+    opening = (age[run.rows] < OPENING) | (case.source == "skab")  # where every row counts
+    false = np.flatnonzero(case.healthy[run.rows] & (best > HOPELESS) & opening)
     rows = run.rows[false]
     breaks = (np.diff(rows) > JOINED) | (np.diff(rows // LONGEST_BAG) > 0)
     bags = [bag for bag in np.split(false, np.flatnonzero(breaks) + 1) if len(bag)]

@@ -94,7 +94,9 @@ class Service:
                 start > end + 60 or start + length < first - 60 for first, _, end in self.faults
             ):
                 shape[start : start + length] = np.minimum(np.arange(1, length + 1) / rise, 1)
-                self.faults.append((start, start + (PROMPT if at_once else rise), start + length))
+                self.faults.append(
+                    (start, start + (PROMPT if at_once else rise * 2 // 3), start + length)
+                )
         return shape
 
 

@@ -45,14 +45,15 @@ def _wrap(index: float, count: int) -> int:
 
 @inlined
 def _learn_growth(cycle: Record, change: float, spread: float) -> None:
-    """growth = m^3 / (m^2 + wobble^2): the mean change m, as far as the slots agree on it."""
-    slots = slot_count(cycle)
-    rate = 1 / clip(cycle.closed - slots + 1, 1.0, GROWTH_CYCLES * slots)
+    """growth = m^3 / (m^2 + doubt): the mean change m, as far as the slots agree on it."""
+    cycle.changes = min(cycle.changes + 1, GROWTH_CYCLES * slot_count(cycle))
+    rate = 1 / cycle.changes
     reach = REACH * max(cycle.wobble, spread) if rate < 0.2 else math.inf
     surprise = clip(change - cycle.change, -reach, reach)
     cycle.change = flush(cycle.change + rate * surprise)
     cycle.wobble = flush(ewma(cycle.wobble, abs(surprise), rate) if rate < 1 else 0.0)
-    cycle.growth = cycle.change**3 / (cycle.change**2 + cycle.wobble**2 + 1e-200)
+    doubt = cycle.wobble**2 + (REACH * spread * rate) ** 2 + 1e-200
+    cycle.growth = cycle.change**3 / (cycle.change**2 + doubt)
 
 
 @inlined

@@ -19,12 +19,13 @@ LEVEL_SECONDS = 43200.0  # the memory of the level and the offset,
 LEVEL_ROWS = 720.0  # or this with short steps and no day
 LEAST_LEVEL_ROWS = 12.0
 SLOPE_MEMORY = 4.0  # times that of the level
+MIDDLE_MEMORY = 14.0
 SPREAD_MEMORY = 6.0
 LEAST_SPREAD_ROWS = 120.0
 ZONE_CYCLES = 7.0
 ZONE_SHARE = 0.8  # of a zone's own spread, beside that of the whole cycle
 REACH = 3.0  # spreads that a Huber step looks at
-DOUBTED_EVERY = 4  # of rows that may be the start of a fault, one in so many is learnt from
+DOUBTED_EVERY = 8  # of rows that may be the start of a fault, one in so many is learnt from
 PLAIN = 4.0  # a feature of the cycle this many of its misses high is believed in any case
 
 SIZEABLE = 10.0  # spreads above zero, from which growth is relative
@@ -60,7 +61,7 @@ def _zone_ratio(expectation: Record) -> float:
 
 @inlined
 def _blend(expectation: Record, reading: Record) -> None:
-    level = expectation.level
+    level, reading.leeway = expectation.level, 0.0
     if math.isnan(reading.day):
         reading.usual = reading.low = reading.high = level
         return
@@ -71,9 +72,9 @@ def _blend(expectation: Record, reading: Record) -> None:
     weight = theirs**2 / (ours**2 + theirs**2 + 1e-200)
     weight += (1 - weight) * gap**2 / (gap**2 + PLAIN**2 * ours + 1e-200)
     reading.usual = level + weight * gap
-    # The offset may be what a quiet day left behind.
-    reading.low = reading.usual + reading.low - weight * max(offset, 0.0)
-    reading.high = reading.usual + reading.high - weight * min(offset, 0.0)
+    reading.low += reading.usual
+    reading.high += reading.usual
+    reading.leeway = weight * offset
 
 
 @inlined
@@ -87,7 +88,7 @@ def read(expectation: Record, reading: Record, seen: Record) -> None:
     reading.step, reading.seconds = step, step * seen.steps
     if not math.isnan(seen.actual):
         if not expectation.rows:
-            expectation.level = reading.value
+            expectation.level = expectation.middle = reading.value
         # A slope is carried on for no longer than half the time that it was learnt over.
         carried = clip(expectation.rows / 2 - expectation.idle, 0.0, seen.steps)
         expectation.level += expectation.slope * carried
@@ -106,6 +107,12 @@ def read(expectation: Record, reading: Record, seen: Record) -> None:
         reading.high = change.shift + change.gain * reading.high
         reading.timing_low *= change.gain
         reading.timing_high *= change.gain
+    expectation.signed = expectation.signed or seen.actual < 0
+    if not expectation.signed:
+        reading.expected, reading.high = (
+            max(reading.expected, reading.zero),
+            max(reading.high, reading.zero),
+        )
     size = abs(reading.expected - reading.zero)
     reading.tiny = 1e-6 + 2e-7 * abs(reading.expected) + 1e-11 * size
     reading.spread = spread * reading.zone_ratio * expectation.scale + reading.tiny
@@ -137,6 +144,8 @@ def _learn_estimates(expectation: Record, reading: Record, memory: float) -> Non
     miss = reading.value - expectation.level
     expectation.level_miss = flush(ewma(expectation.level_miss, abs(miss), max(1 / rows, slow)))
     reach = REACH * expectation.level_miss
+    middle = ewma(expectation.middle, reading.value, max(1 / rows, 1 / (MIDDLE_MEMORY * memory)))
+    expectation.middle = flush(middle)
     # The gains start as those of a least-squares line, 4 / n and 6 / n^2.
     rate = max(4 / (rows + 3), 1 / memory)
     expectation.level = flush(expectation.level + rate * clip(miss, -reach, reach))
@@ -186,6 +195,7 @@ def learn(expectation: Record, reading: Record, health: int, doubted: bool) -> N
 def transform(expectation: Record, shift: float, gain: float) -> None:
     """From now on, expect shift + gain x what was expected."""
     expectation.level = shift + gain * expectation.level
+    expectation.middle = shift + gain * expectation.middle
     expectation.offset *= gain
     expectation.level_miss *= gain
     expectation.cycle_miss *= gain

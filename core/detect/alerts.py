@@ -108,6 +108,8 @@ def _take(
             signalling.learn(signals, reading, seen, expectation.scale)
         drifting = signalling.is_drifting(signals)
         expecting.learn(expectation, reading, _health(incident, expectation), drifting)
+        if expectation.cycle_rows == 1:
+            habits.forget_first_cycle(signals)
         habits.note_zone(signals, reading.zone)
         habits.end_row(signals, reading.tiny, incident.rows > 0, drifting)
     if incident.rows and not seen.muted and changes.is_due(incident, options.accept_after_seconds):

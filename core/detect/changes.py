@@ -88,7 +88,7 @@ def accept(expectation: Record, signals: Record, incident: Record, accept_after:
         expectation.cycle.growth = expectation.cycle.change
         _forget_former(expectation)
     expectation.spread = max(expectation.spread, miss)
-    signals.local = signals.still = 0.0
+    signals.local = signals.lagging = signals.still = 0.0
 
 
 @compiled
@@ -111,7 +111,8 @@ def watch_return(expectation: Record, signals: Record, reading: Record) -> bool:
     back = abs(reading.value - reading.usual) < BACK_SHARE * apart and apart > 3 * reading.spread
     change.back = change.back + 1 if back else 0.0
     if change.back >= BACK_ROWS:
-        expectation.scale, change.seconds, signals.local = change.scale, 0.0, 0.0
+        expectation.scale, change.seconds = change.scale, 0.0
+        signals.local = signals.lagging = 0.0
     elif change.seconds > reading.seconds:
         change.seconds -= reading.seconds
     else:
@@ -129,4 +130,4 @@ def warm(expectation: Record, signals: Record, reading: Record, healthy: bool) -
         if not expectation.warming:
             gain = expectation.change.gain if expectation.change.seconds else 1.0
             expecting.transform(expectation, expectation.warmed / gain, 1.0)
-            signals.local = 0.0
+            signals.local = signals.lagging = 0.0

@@ -116,6 +116,17 @@ def _close_block(signals: Record, tiny: float, drifting: bool) -> None:
         signals.gate[side], signals.peak[side] = _gate(signals, habit, side // 2), 0.0
 
 
+@compiled
+def forget_first_cycle(signals: Record) -> None:
+    """The largest distances of the first cycle were those of the cycle itself, not yet known."""
+    for side in range(2 * Signal.DISTANCE.value, 2 * Signal.ERRATIC.value):
+        habit = habit_of(signals, side)
+        habit.energy = min(habit.energy, habit.typical + HIGHEST_GATE / 2)
+        for rank in range(RANKS):
+            habit.highest[rank] = min(habit.highest[rank], habit.typical + HIGHEST_GATE)
+        signals.peak[side] = 0.0
+
+
 @inlined
 def end_row(signals: Record, tiny: float, in_incident: bool, drifting: bool) -> None:
     """While the series is `drifting`, the slow signals' block stays open."""

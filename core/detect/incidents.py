@@ -84,8 +84,8 @@ def _spreads_away(incident: Record, signals: Record, reading: Record) -> float:
     if incident.kind == Kind.UNRELATED.value and not math.isnan(reading.implied):
         return (reading.value - reading.implied) / (signals.relation.residual + reading.tiny)  # type: ignore[no-any-return]
     # An event that may have been late at the start of an incident is by now missing.
-    low = reading.low - LATE * reading.timing_low + min(incident.anchor, 0.0)
-    high = reading.high - LATE * reading.timing_high + max(incident.anchor, 0.0)
+    low = reading.low - LATE * reading.timing_low + min(incident.anchor, -reading.leeway, 0.0)
+    high = reading.high - LATE * reading.timing_high + max(incident.anchor, -reading.leeway, 0.0)
     return (reading.value - clip(reading.value, low, high)) / reading.spread  # type: ignore[no-any-return]
 
 

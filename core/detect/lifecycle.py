@@ -46,7 +46,7 @@ def succeed(state: Buffer) -> None:
     head["reason"] = head["severity"] = head["blamed"] = head["muted"] = 0
     for name in ("rows", "reason", "invalid", "value"):
         incident[name] = 0
-    for name in ("now", "peak", "local", "last_local", "earlier_local", "still"):
+    for name in ("now", "peak", "local", "lagging", "last_local", "earlier_local", "still"):
         signals[name] = 0
     state["baseline"]["frozen_rows"] = state["outlook"]["judged"] = 0
     expectation = state["expectation"]

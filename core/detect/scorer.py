@@ -47,7 +47,8 @@ OUT, BIAS = FEATURE_COUNT, FEATURE_COUNT + 1
 FIRST_UNITS = (0, 16, 28, 30, UNITS)  # of each Kind, and the end
 WEIGHTS_FILE = Path(__file__).with_name("weights.json")
 
-LOWEST, HIGHEST = -1.5, 3.0  # of a log ratio
+LOWEST, HIGHEST = -1.5, 3.5  # of a log ratio
+NEAR_RECORD = 0.1  # a log ratio r to a ranked peak becomes r / sqrt(|r| + this): a little counts
 LONE_PEAK = 2.0  # the highest peak counts as at most e^2 times the third
 COARSEST = 10.0  # minutes, above which all steps are alike
 LEAST_SHARE = 0.003  # of the expectation, under which departures are all equally slight
@@ -59,6 +60,7 @@ SHOWN_SPREADS, SHOWN_MISSES, SHOWN_STILL_ROWS = 2.0, 3.0, 5
 _EACH = len(REFERENCES)
 _RATIOS = SIGNAL_COUNT * _EACH
 _THIRD = 2
+_FIRST_RANKED = REFERENCES.index("first")
 
 
 def read_weights(file: Path) -> NDArray[np.float32]:
@@ -85,6 +87,9 @@ def _describe(signals: Record, expectation: Record, reading: Record, sensitivity
         )
         for i in range(_EACH):
             features[signal * _EACH + i] = clip(size - references[i], LOWEST, HIGHEST)
+        for i in range(_FIRST_RANKED, _EACH):
+            ratio = features[signal * _EACH + i]
+            features[signal * _EACH + i] = ratio / math.sqrt(abs(ratio) + NEAR_RECORD)
 
     floor, zone = floor_of(signals, CHANGE, tiny), int(reading.zone)
     change = abs(signals.now[CHANGE]) * sensitivity + floor
@@ -107,6 +112,7 @@ def _describe(signals: Record, expectation: Record, reading: Record, sensitivity
         (1 - signals.moving) ** 4,
         math.log(clip(reading.step / ROW_SECONDS, 1.0, COARSEST)),
         math.log(clip(expectation.spread / (signals.movement + tiny), 0.5, 10.0)),
+        0.0 if expectation.cycle.period else 1.0,
         1.0,
     )
     for i in range(len(context)):

@@ -26,7 +26,7 @@ FAR = 25.0  # likewise, for a distance that two rows agree on
 LARGEST_RATIO = 100.0
 STILL = 0.01  # usual changes, under which a value has not moved
 DRIFT = 1.8  # a slow signal above this may be the start of a fault,
-DRIFT_ROWS = 1440.0  # for so long at most
+DRIFT_ROWS = 4320.0  # for so long at most
 RELATED = 0.6  # the share of a target's variance that its partner must explain
 RELATED_ROWS = 50
 
@@ -36,6 +36,12 @@ def outside(reading: Record, moved: float) -> float:
     """How far the value lies outside the range of what is expected, were that moved so far."""
     value = reading.value - moved
     return value - clip(value, reading.low, reading.high)  # type: ignore[no-any-return]
+
+
+@inlined
+def beyond(reading: Record) -> float:
+    """The distance from what is expected, with its offset or without."""
+    return median3(outside(reading, 0.0), outside(reading, -reading.leeway), 0.0)
 
 
 @inlined
@@ -73,10 +79,11 @@ def measure(signals: Record, expectation: Record, reading: Record, seen: Record)
     three = local, signals.last_local, signals.earlier_local
     now[HELD] = median3(min(three), 0.0, max(three))
     signals.last_local, signals.earlier_local = local, signals.last_local
-    _smooth(signals, STEP, local, STEP_ROWS)
-    now[HEIGHT] = (value - expectation.level - reading.expected + reading.usual) / scale
+    lagging = outside(reading, signals.lagging) / scale
+    _smooth(signals, STEP, clip(lagging, -3 * abs(local), 3 * abs(local)), STEP_ROWS)
+    now[HEIGHT] = (value - expectation.middle - reading.expected + reading.usual) / scale
 
-    distance = outside(reading, 0.0) / reading.spread
+    distance = beyond(reading) / reading.spread
     # The lesser of two rows, so that one alone cannot carry an EWMA.
     held = clip(median3(distance, now[DISTANCE] * 1.5, 0.0), -FAR, FAR)
     now[DISTANCE] = clip(distance, -LARGEST_RATIO, LARGEST_RATIO)
@@ -136,7 +143,7 @@ def is_drifting(signals: Record) -> bool:
     away = max(abs(now[MEDIUM]), abs(now[LONG]), abs(now[RELATION]), now[ERRATIC]) > DRIFT
     away = away or now[STUCK] > DRIFT
     signals.drift_rows = signals.drift_rows + 1 if away else 0.0
-    return bool(0 < signals.drift_rows < min(DRIFT_ROWS, signals.rows / 4))
+    return bool(0 < signals.drift_rows < min(DRIFT_ROWS, signals.rows / 2))
 
 
 @inlined
@@ -147,6 +154,7 @@ def follow(signals: Record, reading: Record) -> None:
         reading.value - reading.expected - signals.local - away, -reading.spread, reading.spread
     )
     signals.local = flush(signals.local + (away + near) / LOCAL_ROWS)
+    signals.lagging = flush(ewma(signals.lagging, signals.local, 1 / LOCAL_ROWS))
 
 
 @inlined

@@ -31,6 +31,7 @@ CYCLE = np.dtype(
             "period",  # in steps; 0 for none
             "daily",  # 1 if it is the day, and then the week is learnt too
             "closed",  # slots learnt from
+            "changes",  # behind the next three
             "change",  # EWMA of a slot's change from one cycle to the next,
             "wobble",  # and of its absolute deviation
             "growth",  # the steady part of that change
@@ -74,6 +75,8 @@ EXPECTATION = np.dtype(
             "idle",  # steps since the latest of them
             "level",  # Holt's level and slope a step
             "slope",
+            "middle",  # a much slower EWMA of the value
+            "signed",  # 1 once a value has been negative
             "offset",  # EWMA of the distance from the cycle's tables
             "level_miss",  # EWMAs of the absolute distance from the level,
             "cycle_miss",  # from the tables,
@@ -113,7 +116,7 @@ class Signal(IntEnum):
     LOCAL = 3  # the distance from local
     HELD = 4  # the least of three such distances in a row
     STEP = 5  # their EWMA over a few rows
-    HEIGHT = 6  # the distance from the level
+    HEIGHT = 6  # the distance from the long-run middle
     DISTANCE = 7  # from the expectation, in spreads
     SHORT = 8  # its EWMAs over 10, 60 and 360 rows
     MEDIUM = 9
@@ -147,6 +150,7 @@ SIGNALS = np.dtype(
             "rows",
             "last",  # value
             "local",  # EWMA of the distance from the expectation
+            "lagging",  # EWMA of that, which a ramp leaves further behind
             "last_local",  # the LOCAL signal one row ago, and two
             "earlier_local",
             "movement",  # EWMAs of the absolute change,
@@ -224,6 +228,7 @@ CONTEXT = (
     "sparse",
     "coarse",
     "smooth",
+    "acyclic",
     "constant",
 )
 FEATURE_COUNT = SIGNAL_COUNT * len(REFERENCES) + len(CONTEXT)
@@ -244,6 +249,7 @@ READING = np.dtype(  # one row beside its expectation, in standard units
             "expected",
             "low",  # the range of what may be expected, given the tables' doubts
             "high",
+            "leeway",  # the offset, which may be what a quiet day left behind
             "timing_low",  # the part of each edge that allows for an early or late event
             "timing_high",
             "spread",  # the usual distance from the expectation, at this point of the cycle

@@ -41,6 +41,8 @@ def rebuild_alert(network: Network, state: Buffer, document: Document) -> None:
         expectation["origin"], expectation["unit"] = scaling["centre"], scaling["spread"]
         expectation["scale"], expectation["rows"] = 1, baseline["rows"]
         expectation["level"] = _standard(expectation, baseline["level"])
+        expectation["middle"] = expectation["level"]
+        expectation["signed"] = scaling["low"] < 0
         expectation["level_miss"] = expectation["spread"] = baseline["swing"] / expectation["unit"]
         if baseline["slope_rows"] > 0:
             expectation["slope"] = baseline["slope"] / expectation["unit"]
@@ -94,6 +96,7 @@ def _rebuild_tables(network: Network, state: Buffer, target: int, column: int) -
         np.where(np.isnan(coarse), usual, coarse),
     )
     cycle["visits"][:slots], cycle["closed"] = 1, 2 * slots
+    cycle["changes"] = slots
     miss = min(baseline["misfit"] or np.inf, baseline["swing"]) / expectation["unit"]
     expectation["cycle_miss"] = expectation["spread"] = miss
     expectation["cycle_rows"] = period
