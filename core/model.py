@@ -26,7 +26,7 @@ from adesn.core.state.witness import Witnesses, last_witness, read_witnesses
 from adesn.core.stream import Stream
 
 _CALIBRATION = "horizon."
-_CARRIED = ("last_time", "before_leap", "time", "reason", "score", "severity", "blamed", "muted")
+_CARRIED = ("last_time", "before_leap", "time", "reason", "score", "severity", "blamed")
 
 
 class Model:
@@ -104,12 +104,9 @@ class Model:
         if start not in ("trained", "cold"):
             raise AdesnError(f"start must be 'trained' or 'cold', not {start!r}.")
         trained = self._require_whole()
-        state = copy_of(trained) if start == "trained" else self.network.empty_state()
         if start == "cold":
-            state["band"] = trained["band"]
-            lifecycle.copy_choices(state, trained)
-            state["mixer"]["losses"] = trained["mixer"]["losses"]
-        stream = Stream(self, state)
+            return Stream(self, trained).fresh(options)
+        stream = Stream(self, copy_of(trained))
         if options is not None:
             stream.set_options(options)
         return stream

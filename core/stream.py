@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from adesn.core.detect import lifecycle
 from adesn.core.detect.feedback import Verdict, give_feedback
-from adesn.core.engine.kernel import LIVE, TRUSTED, advance_rows, redraw, refusal
+from adesn.core.engine.kernel import LIVE, NO_CONTEXT, TRUSTED, advance_rows, redraw, refusal
 from adesn.core.engine.outlook import standing
 from adesn.core.engine.replies import Step, Steps, reply_width
 from adesn.core.engine.thresholds import TimeToThreshold, fill_times
@@ -77,7 +77,7 @@ class Stream:
         else:
             row[0] = self._in_order(values)
         times[0] = math.nan if time is None else time
-        if advance_rows(self._addresses, row, times, table, LIVE) >= 0:
+        if advance_rows(self._addresses, row, times, NO_CONTEXT, table, LIVE) >= 0:
             raise refusal(self.model.network, row[0], times[0], 0)
         return Step(reply.tolist(), self._targets)
 
@@ -94,13 +94,20 @@ class Stream:
         return row.ravel()
 
     def run(
-        self, values: ArrayLike, times: ArrayLike | None = None, trusted: bool = False
+        self,
+        values: ArrayLike,
+        times: ArrayLike | None = None,
+        trusted: bool = False,
+        muted: ArrayLike | None = None,
+        peers: ArrayLike | None = None,
     ) -> Steps:
         """Take rows [n, columns] in order. The result is that of n single steps.
 
         With `trusted` no row is ignored: one that is not later than the last sets the clock back.
+        Rows that are `muted` are judged as usual, but teach the expectation nothing. `peers` is the
+        level of the series' like siblings at each row, or NaN.
         """
-        return _advance((self,), self._addresses, values, times, trusted)
+        return _advance((self,), self._addresses, values, times, trusted, muted, peers)
 
     def latest(self) -> Steps:
         """The standing prediction and the latest row's verdict. Nothing moves."""
@@ -126,21 +133,34 @@ class Stream:
         """The whole state, for `Model.restore`."""
         return dump_state(self.model.network, self.state)
 
-    @property
-    def muted(self) -> bool:
-        """While true, rows are judged as usual but teach the expectation nothing."""
-        return bool(self.state["head"]["muted"])
+    def feedback(
+        self,
+        verdict: Verdict,
+        target: str | None = None,
+        value: float | None = None,
+        expected: float | None = None,
+        is_open: bool = True,
+    ) -> None:
+        """Say what an incident was: by default the latest, of every target.
 
-    @muted.setter
-    def muted(self, muted: bool) -> None:
-        self.state["head"]["muted"] = muted
-
-    def feedback(self, verdict: Verdict, target: str | None = None) -> None:
-        """Say what the open incident, or else the latest one, was. By default, of every target."""
+        An earlier one is told by the `value` and `expected` of its peak, and is not open.
+        """
         if target is not None and target not in self._targets:
             raise DataError(f"{target!r} is not a target. The model has {list(self._targets)}.")
-        give_feedback(self.state, verdict, None if target is None else self._targets.index(target))
+        departure = None if value is None or expected is None else value - expected
+        at = None if target is None else self._targets.index(target)
+        give_feedback(self.state, verdict, at, departure, is_open)
         redraw(self._address)
+
+    def fresh(self, options: StreamOptions | None = None) -> "Stream":
+        """An empty stream of the same model, which a slim one can give too."""
+        state = self.model.network.empty_state()
+        state["band"], state["mixer"]["losses"] = self.state["band"], self.state["mixer"]["losses"]
+        lifecycle.copy_choices(state, self.state)
+        stream = Stream(self.model, state)
+        if options is not None:
+            stream.set_options(options)
+        return stream
 
     def successor(self) -> "Stream":
         """A stream for a new series of the same kind, such as the pod that replaces this one's.
@@ -160,6 +180,8 @@ def advance(
     values: ArrayLike,
     times: ArrayLike | None = None,
     trusted: bool = False,
+    muted: ArrayLike | None = None,
+    peers: ArrayLike | None = None,
 ) -> Steps:
     """Give row i to `streams[i]`, in one call of the kernel.
 
@@ -171,7 +193,7 @@ def advance(
     if not streams:
         return Steps(np.empty((0, reply_width(1))))
     addresses = np.fromiter([stream._address for stream in streams], np.int64, len(streams))
-    return _advance(streams, addresses, values, times, trusted)
+    return _advance(streams, addresses, values, times, trusted, muted, peers)
 
 
 def time_to_threshold(
@@ -201,6 +223,8 @@ def _advance(
     values: ArrayLike,
     times: ArrayLike | None,
     trusted: bool,
+    muted: ArrayLike | None,
+    peers: ArrayLike | None,
 ) -> Steps:
     rows = as_floats(values, "Values")
     if rows.ndim != 2:
@@ -212,7 +236,15 @@ def _advance(
     if when.shape != (count,):
         raise DataError(f"There are {count} rows but {when.size} times.")
     table = np.empty((count, streams[0].model.reply_width))
-    bad = advance_rows(addresses, rows, when, table, TRUSTED if trusted else LIVE)
+    context = NO_CONTEXT
+    if muted is not None or peers is not None:
+        context = np.empty((count, 2))
+        for place, (given, default) in enumerate(((muted, 0.0), (peers, math.nan))):
+            column = default if given is None else as_floats(given, "`muted` and `peers`")
+            if np.shape(column) not in ((), (count,)):
+                raise DataError("`muted` and `peers` need one entry for each row.")
+            context[:, place] = column
+    bad = advance_rows(addresses, rows, when, context, table, TRUSTED if trusted else LIVE)
     if bad < 0:
         return Steps(table)
     stream = streams[bad if len(streams) > 1 else 0]

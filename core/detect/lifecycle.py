@@ -43,7 +43,7 @@ def succeed(state: Buffer) -> None:
     """Make a copy of a sibling's stream that of a new series."""
     head, incident, signals = state["head"], state["incident"], state["signals"]
     head["last_time"] = head["before_leap"] = head["time"] = head["score"] = np.nan
-    head["reason"] = head["severity"] = head["blamed"] = head["muted"] = 0
+    head["reason"] = head["severity"] = head["blamed"] = 0
     for name in ("rows", "reason", "invalid", "value"):
         incident[name] = 0
     for name in ("now", "peak", "local", "lagging", "last_local", "earlier_local", "still"):

@@ -80,7 +80,7 @@ def _judge(plan: Record, frame: Record, target: int, seen: Record) -> None:
     stream = frame.stream
     incident, signals = incident_of(plan, stream, target), signals_of(plan, stream, target)
     partner = signals.relation.partner
-    seen.muted, seen.partner = head_of(plan, stream).muted, math.nan
+    seen.muted, seen.partner = frame.muted, frame.peers
     if 1 <= partner <= plan.targets:
         seen.partner = cell_of(plan, frame, column_of(plan, int(partner) - 1)).actual
     expectation, reading = expectation_of(plan, stream, target), reading_of(plan, frame)
@@ -166,5 +166,5 @@ def write_reply(frame: Record, reply: int) -> None:
         record(_judged_in(plan, reply), JUDGED, j).expected = expected if known else math.nan
     blamed = record(address_of(record(_judged_in(plan, reply), JUDGED, plan.targets)), BLAME, 0)
     target = int(clip(head.blamed, 0.0, plan.targets - 1.0))
-    blamed.severity, blamed.target = head.severity, target
+    blamed.severity, blamed.target, blamed.muted = head.severity, target, frame.muted
     blamed.value = incident_of(plan, frame.stream, target).value if head.reason else math.nan

@@ -24,7 +24,15 @@ from adesn.core.engine.replies import (
 )
 from adesn.core.numeric.errors import DataError
 from adesn.core.numeric.jit import compiled, entry, inlined
-from adesn.core.numeric.memory import Floats, Record, address_of, doubles, offset_of, record
+from adesn.core.numeric.memory import (
+    Floats,
+    Record,
+    address_of,
+    doubles,
+    float_fields,
+    offset_of,
+    record,
+)
 from adesn.core.numeric.scalars import clip
 from adesn.core.numeric.simd import prefetch
 from adesn.core.reservoir.features import encode
@@ -55,6 +63,13 @@ WARM_ROWS = 50
 PREFETCHED, CACHE_LINE = 16_384, 64  # bytes
 _HOT_BYTES = offset_of(EXPECTATION, "cycle") + offset_of(CYCLE, "usual")  # that every row reads
 
+# What a row is judged in the light of.
+CONTEXT = float_fields(
+    "muted",  # 1 if it is judged as usual, but teaches the expectation nothing
+    "peers",  # the level of the series' like siblings; NaN for none
+)
+NO_CONTEXT = np.empty((0, 2))
+
 # How `advance_rows` takes its rows.
 LIVE = 0
 TRUSTED = 1  # none is ignored: a time that is not later than the last sets the clock back
@@ -69,6 +84,7 @@ def _open_frame(stream: int, frame: Record, values: int, time: float, steps: flo
     head = head_of(plan, stream)
     head.age += 1
     frame.stream, frame.row, frame.accepted = stream, -1, 1.0
+    frame.muted, frame.peers = 0.0, math.nan
     frame.time, frame.steps, frame.ready = time, steps, head.age >= WARM_ROWS
     if clock.step and not math.isnan(time):
         frame.local_time = time + offset_at(plan, time)
@@ -102,7 +118,7 @@ def _admit(
     if time <= head.last_time and not (trusted or head.before_leap < time < head.last_time):
         frame = frame_at(frames, frame_bytes, 0)
         frame.stream, frame.row, frame.accepted, frame.time = stream, row, 0.0, time
-        frame.ready = head.age >= WARM_ROWS
+        frame.ready, frame.muted = head.age >= WARM_ROWS, 0.0
         return 1
     missed = 0.0
     if clock.step and not math.isnan(head.last_time):
@@ -141,11 +157,17 @@ def _fetch(stream: int, earlier: int) -> None:
 
 @entry
 def advance_rows(
-    streams: NDArray[np.int64], values: Floats, times: Floats, table: Floats, mode: int
+    streams: NDArray[np.int64],
+    values: Floats,
+    times: Floats,
+    context: Floats,
+    table: Floats,
+    mode: int,
 ) -> int:
     """Give row i to stream i, or every row to the only stream, and write the replies to `table`.
 
-    Returns -1, or before anything moves the first row that is unusable.
+    `context` has a CONTEXT for each row, or is empty. Returns -1, or before anything moves the
+    first row that is unusable.
     """
     closed_loop, trusted = mode == CLOSED_LOOP, mode == TRUSTED
     rows, columns = values.shape
@@ -179,6 +201,12 @@ def advance_rows(
         row = address_of(values) + i * row_bytes
         free = frames + count * frame_bytes
         count += _admit(stream, row, times[i], trusted, i, free, frame_bytes)
+        if len(context):
+            frame, given = (
+                frame_at(frames, frame_bytes, count - 1),
+                record(address_of(context), CONTEXT, i),
+            )
+            frame.muted, frame.peers = given.muted, given.peers
         if count < group and i < rows - 1:
             continue
         excite(frames, frame_bytes, states, state_bytes, count)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from adesn.core.engine.kernel import CLOSED_LOOP, WARM_ROWS, advance_rows, refusal
+from adesn.core.engine.kernel import CLOSED_LOOP, NO_CONTEXT, WARM_ROWS, advance_rows, refusal
 from adesn.core.engine.replies import VERDICT, Steps, reply_width
 from adesn.core.numeric.memory import Floats
 from adesn.core.state.network import Buffer, Network, address, copy_of
@@ -29,7 +29,7 @@ def standing(network: Network, state: Buffer) -> Steps:
     for expected in np.where(judged, incident["expected"], math.nan):
         row += [math.nan, math.nan, math.nan, expected]
     blamed = min(max(int(head["blamed"]), 0), len(incident) - 1)
-    row += [head["severity"], blamed, incident["value"][blamed] if head["reason"] else math.nan]
+    row += [head["severity"], blamed, incident["value"][blamed] if head["reason"] else math.nan, 0]
     return Steps(np.array([row], np.float64))
 
 
@@ -49,7 +49,7 @@ def roll_out(network: Network, state: Buffer, rows: Floats) -> Steps:
     copy, rows = copy_of(state), np.array(rows, order="C")
     table = np.empty((len(rows), reply_width(len(network.spec.targets))))
     times = np.full(len(rows), np.nan)
-    bad = advance_rows(np.array([address(copy)]), rows, times, table, CLOSED_LOOP)
+    bad = advance_rows(np.array([address(copy)]), rows, times, NO_CONTEXT, table, CLOSED_LOOP)
     if bad >= 0:
         raise refusal(network, rows[bad], math.nan, bad)
     return Steps(table)

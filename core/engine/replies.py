@@ -35,12 +35,13 @@ BLAME = float_fields(
     "severity",  # an index into SEVERITIES
     "target",  # that the reason is about; 0 with no alert
     "value",  # its latest that was not missing; NaN with no alert
+    "muted",  # as it was given
 )
 VERDICT_WIDTH, PREDICTION_WIDTH, JUDGED_WIDTH, BLAME_WIDTH = (
     len(each.names or ()) for each in (VERDICT, PREDICTION, JUDGED, BLAME)
 )
 FIXED_WIDTH, TARGET_WIDTH = VERDICT_WIDTH + BLAME_WIDTH, PREDICTION_WIDTH + JUDGED_WIDTH
-_SEVERITY, _BLAMED, _BLAMED_VALUE = range(-BLAME_WIDTH, 0)
+_SEVERITY, _BLAMED, _BLAMED_VALUE, _MUTED = range(-BLAME_WIDTH, 0)
 
 
 def reply_width(targets: int) -> int:
@@ -117,6 +118,10 @@ class Steps:
     def blamed(self) -> NDArray[np.int64]:
         """The index of the target that each reason is about."""
         return self.table[:, _BLAMED].astype(np.int64)
+
+    @property
+    def muted(self) -> NDArray[np.bool_]:
+        return self.table[:, _MUTED].astype(bool)
 
     def explain(self, row: int, targets: Sequence[str]) -> str | None:
         """A row's reason as a sentence, given the targets' names."""

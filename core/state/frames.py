@@ -37,7 +37,9 @@ FRAME = np.dtype(
     [
         ("stream", "i8"),
         ("row", "i8"),  # in the reply; -1 for a step that fills a gap
-        *float_fields("accepted", "time", "local_time", "position", "steps", "ready").descr,
+        *float_fields(
+            "accepted", "time", "local_time", "position", "steps", "ready", "muted", "peers"
+        ).descr,
     ],
     align=True,
 )

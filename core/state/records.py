@@ -45,7 +45,6 @@ HEAD = float_fields(
     "score",  # its anomaly score
     "severity",  # its Severity
     "blamed",  # the target that the reason is about
-    "muted",  # 1 while rows are judged as usual, but teach the expectation nothing
 )
 TRACK = float_fields(
     "value",  # the latest, with wild values tamed and missing ones filled

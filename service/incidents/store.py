@@ -102,10 +102,10 @@ class Incidents:
         elif query.state:
             chosen = chosen.where(groups.c.id.not_in(opened.where(notes.c.group.is_not(None))))
         with self._database.read() as connection:
-            found = query.page(
-                connection, chosen, lambda row: describe_group(connection, row["id"])
-            )
-        return Page(**{**dict(found), "items": list(filter(None, found.items))})
+            total = connection.scalar(sa.select(sa.func.count()).select_from(chosen.subquery()))
+            ids = connection.scalars(chosen.offset(query.offset).limit(query.limit)).all()
+            found = [describe_group(connection, each) for each in ids]
+        return query.page_of(list(filter(None, found)), total or 0)
 
     def group(self, name: str) -> Group:
         self._bring_up_to_date()

@@ -99,8 +99,8 @@ class SessionIncidents:
             if not note_feedback(sql, record["id"], verdict):
                 return
             [(is_open,)] = sql.rows("SELECT open FROM incidents WHERE id = ?", (record["id"],))
-            figures = (record[f"peak_{name}"] for name in ("target", "value", "expected"))
-            live.stream.feedback(verdict, *figures, bool(is_open))
+            target, value, expected = (record[f"peak_{n}"] for n in ("target", "value", "expected"))
+            live.stream.feedback(verdict, target, value, expected, bool(is_open))
             journal.save_snapshot(sql, live, history)
             alert = bool(live.stream.latest().alert[0])
             sql.run(

@@ -93,9 +93,7 @@ def test_muted_rows_alert_but_teach_nothing():
     values, time = traffic(8, weekend=1)
     stream = watch(values, time, 3 * MINUTES)
     muted, later = slice(3 * MINUTES, 6 * MINUTES), slice(6 * MINUTES, None)
-    stream.muted = True
-    assert stream.run(3 * values[muted], time[muted]).alert.all()
-    stream.muted = False
+    assert stream.run(3 * values[muted], time[muted], muted=True).alert.all()
     steps = stream.run(values[later], time[later])
     assert not steps.alert[20:].any()
     assert share_missed(steps, values[later], slice(None)) < 0.04

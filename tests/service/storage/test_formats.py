@@ -11,9 +11,11 @@ from numpy.lib import recfunctions
 
 from adesn.core.state.fields import flatten
 from adesn.core.state.migrations import MODEL, STREAM
+from adesn.service.incidents.charts import CHART
 from adesn.service.sessions.form import RowForm
 from adesn.service.storage import formats
 from adesn.service.watches.rows.aggregation import MEMBER, PART
+from adesn.service.watches.rows.peers import LEVEL
 from adesn.service.watches.rows.records import SAMPLE
 from adesn.service.watches.state.history import PAST
 from adesn.service.watches.state.series import SERIES
@@ -34,12 +36,13 @@ def test_a_change_of_stored_fields_comes_with_a_new_version():
         MODEL: MODEL.load(model.export()),
         STREAM: {"state": STREAM.load(model.stream().dump())["state"]},
         formats.SESSION_LOG: {"rows": np.empty(0, RowForm(model).dtype)},
-        formats.WATCH_LOG: {"samples": np.empty(0, SAMPLE)},
+        formats.WATCH_LOG: {"samples": np.empty(0, SAMPLE), "levels": np.empty(0, LEVEL)},
         formats.WATCH_SNAPSHOT: {
             "series": np.empty(0, SERIES),
             "members": np.empty(0, MEMBER),
             "parts": np.empty(0, PART),
         },
+        formats.INCIDENT_ROWS: {"rows": np.empty(0, CHART)},
         formats.WATCH_HISTORY: {"rows": np.empty(0, PAST)},
         formats.WATCH_TRAINING: {"outcomes": np.empty(0, OUTCOME)},
     }
@@ -95,7 +98,9 @@ def test_a_sessions_log_is_read_by_the_names_of_its_version(monkeypatch):
     monkeypatch.setitem(formats._LOGGED_ANSWERS, 1, names)
     stored = np.zeros(rows.shape, formats.logged_row(1, 2, 2))
     recfunctions.assign_fields_by_name(stored, rows)
-    rows["verdict"]["score"] = rows["judged"] = np.nan
+    rows["verdict"]["score"] = rows["judged"] = rows["blame"]["value"] = np.nan
+    rows["blame"]["severity"] = 2 * rows["verdict"]["alert"]
+    rows["blame"]["target"] = rows["blame"]["muted"] = 0
     assert form.unseal(stored.tobytes()) == rows.tobytes()
 
 
