@@ -17,7 +17,7 @@ from adesn.service.incidents.tables import groups, incidents, notes
 from adesn.service.incidents.views import describe, describe_group
 from adesn.service.storage.database import Database, Sql
 
-_ORDERS = {
+_ORDERS: dict[str, list[sa.ColumnElement[Any]]] = {
     "worst": [incidents.c[name].desc() for name in ("open", "severity", "peak_score", "id")],
     "earliest": [incidents.c.began, incidents.c.id],
     "latest": [incidents.c.began.desc(), incidents.c.id.desc()],

@@ -39,13 +39,10 @@ class Context:
             entry.levels = self._levels(entry, fleet)
 
     def selected(self, fleet: Fleet, rule: Rule, slots: NDArray[np.int64]) -> NDArray[np.bool_]:
-        serials, matched = self._matches.get(rule, (np.empty(0), np.empty(0)))
-        if len(serials) != len(fleet.series):
-            serials, matched = (
-                np.zeros(len(fleet.series), np.int64),
-                np.zeros(len(fleet.series), bool),
-            )
-            self._matches[rule] = serials, matched
+        size = len(fleet.series)
+        if rule not in self._matches or len(self._matches[rule][0]) != size:
+            self._matches[rule] = np.zeros(size, np.int64), np.zeros(size, bool)
+        serials, matched = self._matches[rule]
         for slot in slots[serials[slots] != fleet.series["serial"][slots]].tolist():
             serials[slot] = fleet.series["serial"][slot]
             matched[slot] = rule.selector.matches(fleet.seen_as(fleet.keys[slot]))
