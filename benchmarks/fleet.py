@@ -48,7 +48,7 @@ class Sender:
     """Writes as Prometheus does: one sample of each of many series a request, in no order."""
 
     def __init__(self, server: Server, count: int) -> None:
-        self._api = server.api
+        self._api, self.level = server.api, 100
         self._generator = np.random.default_rng(0)
         self._numbers = self._generator.permutation(count)
         encoded = [remote_write.encode_labels(labels(number)) for number in self._numbers.tolist()]
@@ -68,7 +68,7 @@ class Sender:
 
     def _at(self, index: int) -> np.ndarray:
         daily = np.sin(2 * np.pi * index * STEP / 86_400 + self._numbers % CHUNK)
-        values = 100 + 30 * daily + self._generator.normal(size=len(daily))
+        values = self.level + 30 * daily + self._generator.normal(size=len(daily))
         milliseconds = (BEGIN + index * STEP) * 1000
         stamp = [milliseconds >> 7 * place & 0x7F | 0x80 * (place < 5) for place in range(6)]
         self._messages[:, -15:-7], self._messages[:, -6:] = values[:, None].view(np.uint8), stamp
