@@ -64,7 +64,7 @@ def from_windows(series: Forecasted, windows: list[tuple[int, int]]) -> Case:
 def from_faults(series: Forecasted, faults: list[tuple[int, int, int]], split: int) -> Case:
     rows = np.arange(len(series.values))
     days, (saturday, monday) = rows * series.step / services.DAY, services.FIRST_WEEKEND
-    healthy = (rows >= split) & ((days < saturday) | (days > monday))
+    healthy = (rows >= split) & ((days < saturday) | (days > monday) | np.isnan(days))
     for first, _, end in faults:
         healthy[first : end + AFTERMATH] = False
     return Case("generated", series, [slice(first, by) for first, by, _ in faults], healthy)
@@ -84,5 +84,6 @@ def fitted_cases(folder: Path) -> Iterator[Case]:
             yield from_windows(series, file.windows)
     for seed in range(GENERATED):
         service = services.generate(seed)
-        series = forecasted(service.values, service.time, service.split, quick=True)
+        time = service.time if service.timed else None
+        series = forecasted(service.values, time, service.split, quick=True)
         yield from_faults(series, service.faults, service.split)

@@ -17,6 +17,7 @@ FIRST_WEEKEND = (5, 7.5)  # days; it cannot be told from a fault
 FAULT_DAYS = (3, 8, 10, 11, 14, 16)
 STEPS = (60, 60, 60, 300)
 YOUNG_STEPS, YOUNG_ROWS, YOUNG_NOISE_ROWS = (60, 300, 300, 3600), 1000, 6000
+UNTIMED = 0.2  # the share of short series
 PROMPT = 10  # rows within which a sudden fault is to be caught
 
 
@@ -29,6 +30,7 @@ class Service:
     time: np.ndarray
     split: int  # the first row that is streamed
     values: np.ndarray = field(init=False)  # [rows, targets]
+    timed: bool = True  # whether a model is to be told the times
     faults: list[tuple[int, int, int]] = field(default_factory=list)
 
     @property
@@ -61,16 +63,16 @@ class Service:
         rate = 1 - np.exp(-self.step / 60 / minutes)
         return [rate], [1, rate - 1]
 
-    def job(self, may_fail: bool) -> np.ndarray:
-        """A nightly job, whose start, length and height vary."""
-        running, length = np.zeros(len(self.time)), self.rows(30, 90)
+    def job(self) -> np.ndarray:
+        """A nightly job, whose start, length and height vary. Now and then it does not run."""
+        running, length = np.zeros(len(self.time)), self.rows(25, 70)
         hour = self.random.integers(6) * self.day // 24
-        missed = self.random.choice(FAULT_DAYS) if may_fail else -1
+        missed = self.random.choice(FAULT_DAYS, 2)
         for day in range(DAYS):
             start = day * self.day + hour + self.random.integers(240) // self.step
             end = start + round(length * self.random.uniform(0.85, 1.15))
-            if day == missed:
-                self.faults.append((start, start + length * 2 // 3, start + length))
+            if day in missed:
+                self.faults.append((start, start + length * 3 // 5, start + length))
             else:
                 running[start:end] = self.random.normal(1, 0.06)
         return running
@@ -103,8 +105,8 @@ class Service:
 def traffic(service: Service) -> np.ndarray:
     random, noise = service.random, service.between(0.015, 0.06)
     mean = service.load() * np.exp(service.wander(noise, 15) + service.wander(noise / 2, 400))
-    if random.random() < 0.3:
-        mean += service.between(0.5, 2) * service.job(may_fail=True)
+    if random.random() < 0.5:
+        mean += service.between(0.5, 2) * service.job()
     count = service.between(300, 1e5)
     least = min(7 * np.hypot(noise, (0.3 * count) ** -0.5), 0.9)
     left = random.choice([0, 1 - least, 1 - random.uniform(least, 1), 2 + 2 * least])
@@ -132,8 +134,8 @@ def utilisation(service: Service) -> np.ndarray:
     noise = service.between(0.5, 2)
     values = 8 + service.between(5, 45) * service.load() * np.exp(service.wander(0.03, 200))
     values += service.wander(noise, 30) + service.wander(noise, 0.1)
-    if service.random.random() < 0.3:
-        values += 30 * service.job(may_fail=True)
+    if service.random.random() < 0.5:
+        values += 30 * service.job()
     return values + service.between(20, 40) * service.fault(sudden=0.5)
 
 
@@ -212,12 +214,23 @@ def young_gauge(service: Service) -> np.ndarray:
     return values
 
 
+def daily_sales(service: Service) -> np.ndarray:
+    """A row a day, with a weekly pattern, growth that multiplies, and one bad day."""
+    random, rows = service.random, np.arange(len(service.time))
+    noise, week = service.between(0.01, 0.05), np.where(rows % 7 < 5, 1, random.uniform(0.5, 1.2))
+    values = 100 * week * np.exp(random.uniform(-0.001, 0.005) * rows + service.wander(noise, 1))
+    row = int(random.integers(service.split, len(rows) - PROMPT))
+    values[row] *= random.choice([1 - 12 * noise, 1 + 15 * noise])
+    service.faults.append((row, row + 1, row + 1))
+    return values
+
+
 Kind = Callable[[Service], np.ndarray]
 KINDS: tuple[Kind, ...] = (
     *(traffic, error_ratio, latency, plain_noise) * 2,
     *(sensor, utilisation, storage, storage, pair),
 )
-YOUNG_KINDS: tuple[Kind, ...] = (young_gauge, young_gauge, plain_noise)
+YOUNG_KINDS: tuple[Kind, ...] = (*(young_gauge, plain_noise) * 3, young_gauge, daily_sales)
 
 
 def generate(seed: int) -> Service:
@@ -226,10 +239,13 @@ def generate(seed: int) -> Service:
     if seed % 3:
         step, split = int(random.choice(YOUNG_STEPS)), int(np.exp(random.uniform(4.1, 7.8)))
         kind = YOUNG_KINDS[seed // 3 % len(YOUNG_KINDS)]
+        if kind is daily_sales:
+            step, split = DAY, split // 4 + 50
         rows = split + (YOUNG_NOISE_ROWS if kind is plain_noise else YOUNG_ROWS)
     else:
         step, kind = int(random.choice(STEPS)), KINDS[seed // 3 % len(KINDS)]
         split, rows = TRAINING_DAYS * DAY // step, DAYS * DAY // step
     service = Service(random, step, MONDAY + float(step) * np.arange(rows), split)
     service.values = kind(service).reshape(rows, -1).astype(float)
+    service.timed = not seed % 3 or step == DAY or random.random() > UNTIMED
     return service

@@ -52,7 +52,7 @@ def _learn_growth(cycle: Record, change: float, spread: float) -> None:
     surprise = clip(change - cycle.change, -reach, reach)
     cycle.change = flush(cycle.change + rate * surprise)
     cycle.wobble = flush(ewma(cycle.wobble, abs(surprise), rate) if rate < 1 else 0.0)
-    doubt = cycle.wobble**2 + (REACH * spread * rate) ** 2 + 1e-200
+    doubt = cycle.wobble**2 * slot_count(cycle) / SLOTS + (REACH * spread * rate) ** 2 + 1e-200
     cycle.growth = cycle.change**3 / (cycle.change**2 + doubt)
 
 

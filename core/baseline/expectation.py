@@ -145,7 +145,8 @@ def _learn_estimates(expectation: Record, reading: Record, memory: float) -> Non
     expectation.level_miss = flush(ewma(expectation.level_miss, abs(miss), max(1 / rows, slow)))
     reach = REACH * expectation.level_miss
     middle = ewma(expectation.middle, reading.value, max(1 / rows, 1 / (MIDDLE_MEMORY * memory)))
-    expectation.middle = flush(middle)
+    tables = expectation.cycle
+    expectation.middle = flush(middle + (tables.growth / tables.period if tables.period else 0.0))
     # The gains start as those of a least-squares line, 4 / n and 6 / n^2.
     rate = max(4 / (rows + 3), 1 / memory)
     expectation.level = flush(expectation.level + rate * clip(miss, -reach, reach))

@@ -11,10 +11,12 @@ EARLY = 2 / 3  # a change that grows later than this must then hold for the whol
 LONGEST = 7.0  # after which one that still grows is a new trend
 
 LEAST_ROWS = 5  # of a change that is accepted
+HELD = 0.85  # a change that was steady for this share of its time is measured over all of it
 GROWN = 1.05
 REMEMBERED_SECONDS = 7 * 86400.0  # for which going back is no incident
 BACK_ROWS = 3
-BACK_SHARE = 0.3  # of the change, within which a value is back
+APART = 3.0  # spreads, under which the two cannot be told apart
+BACK_SHARE = 0.35  # of the change, within which a value is back
 LEAST_GAIN, MOST_GAIN = 1e-3, 1e3
 CLEARLY = 0.9  # a change multiplies if that leaves under this share of the error of adding
 
@@ -75,8 +77,11 @@ def accept(expectation: Record, signals: Record, incident: Record, accept_after:
         change.scale = expectation.scale
     multiplies = course.gain_miss < CLEARLY * course.shift_miss
     zero = expecting.standard(expectation, 0.0)
-    change.gain = _gain(course.value, course.usual, zero) if multiplies else 1.0
-    change.shift = course.value - change.gain * course.usual
+    value, usual = course.value, course.usual
+    if course.steady > HELD * incident.seconds:
+        value, usual = course.slow_value, course.slow_usual
+    change.gain = _gain(value, usual, zero) if multiplies else 1.0
+    change.shift = value - change.gain * usual
     change.seconds, change.back = max(REMEMBERED_SECONDS, accept_after), 0.0
     if signals.movement > 1e-6:
         expectation.scale = clip(course.movement / signals.movement, change.scale, 1e12)
@@ -106,10 +111,13 @@ def is_between(expectation: Record, reading: Record) -> bool:
 
 @compiled
 def watch_return(expectation: Record, signals: Record, reading: Record) -> bool:
-    """While a former normal is remembered: whether this row lies at it. A few restore it."""
-    change, apart = expectation.change, abs(reading.expected - reading.usual)
-    back = abs(reading.value - reading.usual) < BACK_SHARE * apart and apart > 3 * reading.spread
-    change.back = change.back + 1 if back else 0.0
+    """While a former normal is remembered: whether this row lies at it.
+
+    A few rows at it, or past it, restore it.
+    """
+    change, apart = expectation.change, reading.usual - reading.expected
+    way = (reading.value - reading.expected) / apart if abs(apart) > APART * reading.spread else 0.0
+    change.back = change.back + 1 if way > 1 - BACK_SHARE else max(change.back - 1, 0.0)
     if change.back >= BACK_ROWS:
         expectation.scale, change.seconds = change.scale, 0.0
         signals.local = signals.lagging = 0.0
@@ -117,7 +125,7 @@ def watch_return(expectation: Record, signals: Record, reading: Record) -> bool:
         change.seconds -= reading.seconds
     else:
         _forget_former(expectation)
-    return back  # type: ignore[no-any-return]
+    return bool(abs(way - 1) < BACK_SHARE)
 
 
 @inlined

@@ -9,6 +9,7 @@ from adesn.core.detect.scorer import Kind
 from adesn.core.numeric.jit import compiled, inlined
 from adesn.core.numeric.memory import Record, clear
 from adesn.core.numeric.scalars import clip, ewma
+from adesn.core.state.clock import DAY
 from adesn.core.state.reasons import Reason, Severity
 from adesn.core.state.records import LARGEST
 
@@ -30,8 +31,7 @@ BRIEF_HOURS = 6.0  # a sudden incident that is shorter is not taken for a part o
 FAR = 5.0  # spreads
 MUCH = 0.15  # of the expectation
 GRAVE_SECONDS = 300.0
-GRAVE_ROWS = 5.0  # likewise, if the step is shorter than this many seconds:
-SLOW_STEP = 240.0
+FEWEST_ROWS, MOST_ROWS = 2.0, 20.0  # that this takes; one is enough if it stands for a day
 SPARSE_ROWS = 4.0  # more are asked of a series that seldom moves, whose every event looks far
 VERY_FAR, LITTLE, LONG_SECONDS = 30.0, 0.03, 3600.0  # or very far, by a little, for long
 
@@ -106,9 +106,9 @@ def _is_explained(incident: Record, expectation: Record, reading: Record) -> boo
 
 @inlined
 def _grade(incident: Record, signals: Record, reading: Record, away: float, share: float) -> None:
-    step = reading.step
-    needed = max(GRAVE_SECONDS / step, GRAVE_ROWS if step < SLOW_STEP else 1.0)
-    needed = min(needed, 4 * GRAVE_ROWS) + SPARSE_ROWS * (1 - signals.moving)
+    fewest = 1 if reading.step >= DAY else FEWEST_ROWS
+    needed = clip(GRAVE_SECONDS / reading.step, fewest, MOST_ROWS)
+    needed += SPARSE_ROWS * (1 - signals.moving)
     incident.grave += abs(away) >= FAR and share >= MUCH
     lasting = abs(away) >= VERY_FAR and share >= LITTLE and incident.seconds >= LONG_SECONDS
     if incident.grave >= needed - 0.5 or (lasting and incident.abnormal >= needed):

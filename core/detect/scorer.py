@@ -53,6 +53,10 @@ LONE_PEAK = 2.0  # the highest peak counts as at most e^2 times the third
 COARSEST = 10.0  # minutes, above which all steps are alike
 LEAST_SHARE = 0.003  # of the expectation, under which departures are all equally slight
 
+# A jump of so many times the third-highest peak and the typical one is obvious,
+OBVIOUS_OVER_THIRD, OBVIOUS_OVER_TYPICAL = 2.6, 4.0
+OBVIOUS_BLOCKS, OBVIOUS_MOVING = 20, 0.5  # in a series that is this old, and moves this often
+
 # What a row must itself show.
 SHOWN_SHARE = 0.3  # of an EWMA
 SHOWN_SPREADS, SHOWN_MISSES, SHOWN_STILL_ROWS = 2.0, 3.0, 5
@@ -143,6 +147,17 @@ def _logit(reading: Record, weights: Pointer, kind: int, shift: float) -> float:
     return logit
 
 
+@inlined
+def _obvious_from(signals: Record, reading: Record) -> float:
+    """The sensitivity from which a jump is abnormal whatever the weights say."""
+    if signals.blocks < OBVIOUS_BLOCKS or signals.moving < OBVIOUS_MOVING:
+        return math.inf
+    habit = habit_of(signals, 2 * LOCAL + (signals.now[LOCAL] < 0))
+    third, typical = math.exp(ranked(signals, habit, _THIRD)), math.exp(habit.typical)
+    bar = max(OBVIOUS_OVER_THIRD * third, OBVIOUS_OVER_TYPICAL * typical)
+    return float((bar - floor_of(signals, LOCAL, reading.tiny)) / abs(signals.now[LOCAL]))
+
+
 @compiled
 def score(
     signals: Record, expectation: Record, reading: Record, sensitivity: float, weights: Pointer
@@ -165,10 +180,11 @@ def score(
         logit = _logit(reading, weights, kind, 0.0) if shows(signals, reading, kind) else 0.0
         if logit > best and not (best and kind == Kind.SUSTAINED.value):
             best, winner = logit, kind
+    obvious = _obvious_from(signals, reading) if shows(signals, reading, 0) else math.inf
     if not best:
-        return winner, math.inf
+        return Kind.SUDDEN.value, obvious if obvious <= sensitivity else math.inf
     shift, step = 0.0, 2.0
     while step > 0.05:  # bisection
         shift -= step if _logit(reading, weights, winner, shift - step) > 0 else 0.0
         step /= 2
-    return winner, sensitivity * math.exp(shift)
+    return winner, min(sensitivity * math.exp(shift), obvious)

@@ -57,7 +57,7 @@ _CHANGE = float_fields(  # a lasting change that was accepted: value = shift + g
     "shift",
     "gain",
     "scale",  # the former one
-    "back",  # rows in a row at the former normal
+    "back",  # recent rows at the former normal
 )
 _LINE = float_fields(  # through the latest values, healthy or not
     "rows",

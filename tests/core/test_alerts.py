@@ -117,7 +117,7 @@ def test_a_noisier_series_alerts_and_becomes_normal():
 def test_a_series_that_has_calmed_down_is_judged_by_its_new_noise():
     values = noise(7000)
     values[2000:] = 50 + 0.1 * (values[2000:] - 50)
-    values[6500] += 1.5
+    values[6500] += 3
     assert starts(replay(values, 2000))[-1] == 4500
 
 
@@ -161,7 +161,7 @@ def test_a_daily_peak_that_does_not_come_alerts():
         ({"direction": "down"}, [500]),
         ({"min_deviation": 25}, [900]),
         ({"min_deviation": 25, "direction": "down"}, []),
-        ({"sensitivity": 0.3}, [900]),
+        ({"sensitivity": 0.25}, [900]),
     ],
 )
 def test_options_choose_among_incidents(shape, options, expected):

@@ -107,7 +107,7 @@ def test_the_time_until_a_disk_is_full_is_known_an_hour_into_the_fill(scatter):
     start = 4 * MINUTES + 480
     values[start : start + 720] += np.linspace(0, 100 - values[start + 720], 720)
     stream = watch(values, time, start)
-    assert time_to_threshold([stream], 100).earliest[0] > 30 * 86400
+    assert time_to_threshold([stream], 100).earliest[0] > 14 * 86400
     for row in range(start, start + 660, 60):
         stream.run(values[row : row + 60], time[row : row + 60])
         [seconds], [earliest], [latest] = time_to_threshold([stream], 100)

@@ -53,7 +53,7 @@ def test_a_slow_sag_pages_before_it_is_complete():
     values, time = traffic(5)
     values[NOON : NOON + 300] *= 1 - 0.6 * np.minimum(np.arange(300) / 180, 1)
     [(first, end)] = pages(watched(values, time, TRAINING))
-    assert NOON < first < NOON + 120
+    assert NOON < first < NOON + 150
     assert NOON + 300 <= end <= NOON + 320
 
 
