@@ -86,4 +86,5 @@ def fitted_cases(folder: Path) -> Iterator[Case]:
         service = services.generate(seed)
         time = service.time if service.timed else None
         series = forecasted(service.values, time, service.split, quick=True)
+        series.peers = service.peers
         yield from_faults(series, service.faults, service.split)

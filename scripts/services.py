@@ -30,6 +30,7 @@ class Service:
     time: np.ndarray
     split: int  # the first row that is streamed
     values: np.ndarray = field(init=False)  # [rows, targets]
+    peers: np.ndarray | None = None  # the level of its siblings
     timed: bool = True  # whether a model is to be told the times
     faults: list[tuple[int, int, int]] = field(default_factory=list)
 
@@ -127,15 +128,19 @@ def latency(service: Service) -> np.ndarray:
     noise = service.wander(service.between(0.02, 0.06), 20)
     noise += service.between(0.005, 0.08) * random.standard_t(8, len(load)) / np.sqrt(load)
     values = (1 + 0.3 * load) * np.exp(noise) * (1 + service.between(0.1, 0.3) * service.restarts())
+    service.peers = 1 + 0.3 * load if service.step > 60 else None
     return 0.1 * values * (1 + service.between(1.2, 4) * service.fault())
 
 
 def utilisation(service: Service) -> np.ndarray:
     noise = service.between(0.5, 2)
     values = 8 + service.between(5, 45) * service.load() * np.exp(service.wander(0.03, 200))
+    common = values.copy()
     values += service.wander(noise, 30) + service.wander(noise, 0.1)
     if service.random.random() < 0.5:
         values += 30 * service.job()
+    else:
+        service.peers = common
     return values + service.between(20, 40) * service.fault(sudden=0.5)
 
 

@@ -74,7 +74,7 @@ def accept(expectation: Record, signals: Record, incident: Record, accept_after:
     """Expect what the open incident has shown, and remember what was expected before."""
     course, change = incident.course, expectation.change
     if not change.seconds:
-        change.scale = expectation.scale
+        change.scale, change.moving = expectation.scale, signals.moving
     multiplies = course.gain_miss < CLEARLY * course.shift_miss
     zero = expecting.standard(expectation, 0.0)
     value, usual = course.value, course.usual
@@ -93,7 +93,7 @@ def accept(expectation: Record, signals: Record, incident: Record, accept_after:
         expectation.cycle.growth = expectation.cycle.change
         _forget_former(expectation)
     expectation.spread = max(expectation.spread, miss)
-    signals.local = signals.lagging = signals.still = 0.0
+    signals.local = signals.lagging = signals.still = signals.relation.rows = 0.0
 
 
 @compiled
@@ -120,7 +120,8 @@ def watch_return(expectation: Record, signals: Record, reading: Record) -> bool:
     change.back = change.back + 1 if way > 1 - BACK_SHARE else max(change.back - 1, 0.0)
     if change.back >= BACK_ROWS:
         expectation.scale, change.seconds = change.scale, 0.0
-        signals.local = signals.lagging = 0.0
+        signals.local = signals.lagging = signals.relation.rows = 0.0
+        signals.moving = change.moving
     elif change.seconds > reading.seconds:
         change.seconds -= reading.seconds
     else:

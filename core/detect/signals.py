@@ -70,7 +70,7 @@ def measure(signals: Record, expectation: Record, reading: Record, seen: Record)
     # The forecast and the last value follow a fault, and then the recovery surprises them.
     local = outside(reading, signals.local) / scale
     if seen.steps > 1:  # over a gap, a series that wanders may have gone as far as it ever does
-        local /= clip(2 * expectation.spread / (signals.error + tiny) - 1, 1.0, seen.steps)
+        local /= clip(expectation.spread / (signals.movement + tiny), 1.0, seen.steps)
     most = ECHO * abs(local)
     error = clip((value - reading.forecast) / scale, -most, most)
     now[CHANGE], now[ERROR] = clip((value - signals.last) / scale, -most, most), error
@@ -95,7 +95,7 @@ def measure(signals: Record, expectation: Record, reading: Record, seen: Record)
     now[STUCK] = min(signals.still * signals.moving**4, LARGEST_RATIO)
 
     reading.implied, away = math.nan, 0.0
-    if not math.isnan(seen.partner):
+    if not (math.isnan(seen.partner) or expectation.warming):
         reading.implied = _implied(signals.relation, seen.partner)
     if not math.isnan(reading.implied):
         away = clip((value - reading.implied) / (signals.relation.residual + tiny), -SOFT, SOFT)

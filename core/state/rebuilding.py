@@ -143,6 +143,7 @@ def _rebuild_habits(state: Buffer, target: int, old: Document) -> None:
         logs, habit = np.log(np.clip(peaks, 1e-6, _FURTHEST)), signals["habit"][falling::2]
         habit["typical"] = habit["recent"] = logs[:, 0]
         habit["energy"], habit["highest"] = logs[:, 0] + 0.1, logs[:, 1:]
+        signals["loudest"] = logs[Signal.CHANGE, 0]
 
 
 def _rebuild_incident(state: Buffer, target: int, old: Document) -> None:

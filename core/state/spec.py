@@ -83,7 +83,7 @@ class Spec(StreamOptions):
 
     @field_validator("timezone")
     @classmethod
-    def _check_zone(cls, name: str) -> str:
+    def check_zone(cls, name: str) -> str:
         try:
             ZoneInfo(name)
         except (KeyError, ValueError, OSError):

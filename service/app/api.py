@@ -18,6 +18,7 @@ from adesn.service.backtests import routes as backtests
 from adesn.service.base.errors import explain, quoted
 from adesn.service.console import routes as console
 from adesn.service.datasets import routes as datasets
+from adesn.service.incidents import routes as incidents
 from adesn.service.jobs import routes as jobs
 from adesn.service.models import routes as models
 from adesn.service.sessions import routes as sessions
@@ -64,7 +65,7 @@ def create_app(services: Services) -> Gate:
     for router in (
         *(feature.router for feature in (datasets, models, backtests, jobs, sessions, step_routes)),
         *(feature.forecasts for feature in (sessions, models)),
-        *(feature.router for feature in (watches, write_routes, health, console)),
+        *(feature.router for feature in (watches, write_routes, incidents, health, console)),
     ):
         api.include_router(router)
     return Gate(api, services.settings, services.instruments, step_routes.fast_routes())

@@ -14,6 +14,7 @@ from adesn.core import warm_up
 from adesn.service.app.services import Services
 from adesn.service.app.sweeping import sweep
 from adesn.service.base.errors import Unavailable
+from adesn.service.incidents.grouping import form_groups
 from adesn.service.storage.files import STRAY_SECONDS
 from adesn.service.watches.intake.ingestion import warm_up_intake
 
@@ -24,7 +25,7 @@ TICK_SECONDS = 0.25
 
 def chores(services: Services) -> list[Coroutine[Any, Any, None]]:
     """Each runs until it is cancelled."""
-    settings = services.settings
+    settings, retention = services.settings, services.limits.incident_retention_seconds
 
     # These two are imported once their URL is set, since their HTTP client is slow to import.
     def poller() -> Callable[[], Awaitable[None]]:
@@ -48,6 +49,10 @@ def chores(services: Services) -> list[Coroutine[Any, Any, None]]:
         _every(1, lambda: asyncio.to_thread(services.database.checkpoint)),
         _every(min(10, services.limits.idle_seconds), services.stepper.drop_idle),
         _every(TICK_SECONDS, tend),
+        _every(1, partial(in_thread, form_groups, services.database)),
+        _every(
+            min(3600, retention), partial(in_thread, services.incidents.prune), min(60, retention)
+        ),
         _every(
             STRAY_SECONDS, partial(in_thread, sweep, services.database, services.files), first=1
         ),

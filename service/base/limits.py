@@ -33,7 +33,11 @@ class Limits(BaseModel):
     cached_sessions: PositiveInt = 20_000
     idle_seconds: PositiveFloat = 900
     history_rows: PositiveInt = 2_000
-    incidents: PositiveInt = 100
+    incidents: PositiveInt = 1_000
+
+    # Incidents
+    incident_retention_seconds: PositiveFloat = 90 * 86_400
+    mutes: PositiveInt = 1_000
 
     # Watches
     watches: PositiveInt = 200

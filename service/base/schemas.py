@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Annotated, Any, Generic, TypeVar
 
 import sqlalchemy as sa
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, ValidationError
 
 from adesn.core import StreamOptions
+from adesn.service.base.clock import HOW_TO_SEND
 from adesn.service.base.errors import explain
 
 NAME = r"[A-Za-z0-9_][A-Za-z0-9_.:@-]{0,127}"
@@ -15,6 +16,17 @@ MAX_INT = 2**31 - 1
 
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 VersionNumber = Annotated[int, Field(ge=1, le=MAX_INT)]
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+# One message for a bad time, in place of one for each member of the union.
+_ONE_ERROR = {"custom_error_type": "time", "custom_error_message": HOW_TO_SEND}
+Time = Annotated[
+    Annotated[
+        Number | Annotated[str, Field(max_length=64)],
+        GetPydanticSchema(lambda source, build: {**build(source), **_ONE_ERROR}),
+    ]
+    | None,
+    Field(description="RFC 3339 or epoch seconds. Without it, a row is the next step."),
+]
 Item = TypeVar("Item")
 
 

@@ -4,12 +4,13 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from adesn.core import FormatError, Model
+from adesn.core import FormatError, Model, Stream
 from adesn.core.engine.replies import Steps, reply_type
 from adesn.core.numeric.memory import Floats
-from adesn.core.state.fields import load_records
+from adesn.core.state.fields import flatten, load_records
 from adesn.service.base.errors import Damaged
-from adesn.service.storage.formats import SESSION_LOG, logged_row
+from adesn.service.incidents import charts
+from adesn.service.storage.formats import SESSION_LOG, logged_row, upgrade_logged
 
 _ENVELOPE = SESSION_LOG.envelope()
 seal = _ENVELOPE.seal
@@ -44,6 +45,19 @@ class RowForm:
     def answers(self, rows: Floats) -> Floats:
         return rows[:, self.answer_at :]
 
+    def replay(self, stream: Stream, rows: Floats) -> None:
+        stream.run(self.values(rows), self.times(rows), True, Steps(self.answers(rows)).muted)
+
+    def chart(self, rows: Floats, last_seq: int, target: str) -> charts.Rows:
+        chart, steps = np.empty(len(rows), charts.CHART), Steps(self.answers(rows))
+        chart["seq"], chart["time"] = last_seq + np.arange(1 - len(rows), 1), steps.time
+        chart["value"], chart["alert"] = (
+            self.values(rows)[:, self.columns.index(target)],
+            steps.alert,
+        )
+        chart["expected"] = steps.expected[:, self.targets.index(target)]
+        return chart
+
     def complete(self, rows: Floats) -> Floats:
         """The answers of consecutive rows, of which those in format 1 lack `judged_against`.
 
@@ -64,7 +78,8 @@ class RowForm:
             found = SESSION_LOG.load(blob)
             with SESSION_LOG.reading():
                 stored = logged_row(found["stored_version"], len(self.columns), len(self.targets))
-                rows = {"rows": np.frombuffer(found["body"], stored)}
+                rows = flatten({"rows": np.frombuffer(found["body"], stored)})
+                upgrade_logged(found["stored_version"], rows)
                 blank = np.ndarray((), self.dtype, np.full(self.width, np.nan).data)
                 return load_records(rows, "rows", blank).tobytes()
         except FormatError as error:

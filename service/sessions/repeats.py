@@ -66,7 +66,7 @@ def _as_answered(form: RowForm, rows: Floats, ignored: Floats, times: Floats) ->
     answers.table[:, Column.ACCEPTED] = ~ignored.astype(bool)
     stale = np.flatnonzero(ignored)
     answers.time[stale] = times[stale]
-    for part in (answers.anomaly_score, *answers.judged_against):
+    for part in (answers.anomaly_score, answers.expected, *answers.judged_against):
         part[stale] = math.nan
     return answers.table
 

@@ -6,6 +6,7 @@ from adesn.service.base.schemas import Page, Paging
 from adesn.service.forecasts.replies import forecast_reply
 from adesn.service.forecasts.schemas import ForecastQuery, ForecastReply, ForecastRequest
 from adesn.service.incidents.schemas import Incident
+from adesn.service.incidents.store import Incidents
 from adesn.service.sessions.schemas import (
     History,
     ResetRequest,
@@ -68,10 +69,13 @@ def get_history(
 
 @router.get("/v1/sessions/{session_id}/incidents")
 def list_incidents(
-    session_id: NameInPath, paging: Annotated[Paging, Query()], sessions: Wired[Sessions]
+    session_id: NameInPath,
+    paging: Annotated[Paging, Query()],
+    sessions: Wired[Sessions],
+    incidents: Wired[Incidents],
 ) -> Page[Incident]:
     """Runs of rows that alerted, newest first."""
-    return sessions.incidents(session_id, paging)
+    return incidents.page_of(paging, session=sessions.key(session_id))
 
 
 @forecasts.get("/v1/sessions/{session_id}/forecast", response_model=ForecastReply)

@@ -1,26 +1,24 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
 
 from adesn.core import StreamOptions
-from adesn.service.base.clock import HOW_TO_SEND
-from adesn.service.base.schemas import Name, Overrides, Paging, RequestBody, VersionNumber
-from adesn.service.forecasts.schemas import Band, Bands, Number, Numbers, RecentError
+from adesn.service.base.schemas import (
+    Name,
+    Number,
+    Overrides,
+    Paging,
+    RequestBody,
+    Time,
+    VersionNumber,
+)
+from adesn.service.forecasts.schemas import Band, Bands, Numbers, RecentError
+from adesn.service.incidents.schemas import SeverityName
 from adesn.service.web.replies import Problem
 
 Start = Literal["trained", "cold"]
-# One message for a bad time, in place of one for each member of the union.
-_ONE_ERROR = {"custom_error_type": "time", "custom_error_message": HOW_TO_SEND}
-Time = Annotated[
-    Annotated[
-        Number | Annotated[str, Field(max_length=64)],
-        GetPydanticSchema(lambda source, build: {**build(source), **_ONE_ERROR}),
-    ]
-    | None,
-    Field(description="RFC 3339 or epoch seconds. Without it, a row is the next step."),
-]
 Seq = Annotated[
     Annotated[int, Field(strict=True, ge=1, le=2**53)] | None,
     Field(description="The row's number. A repeat gets its earlier answer; a clash or skip, 409."),
@@ -74,6 +72,9 @@ class Session(SessionSummary):
     time: datetime | None = Field(description="The time of the last row, or of the training's.")
     ready: bool
     prediction: dict[str, Band] = Field(description="For the next row.")
+    expected: dict[str, float | None] = Field(description="For the last row.")
+    severity: SeverityName | None
+    reason: str | None
     recent_error: dict[str, RecentError]
 
 
@@ -130,7 +131,10 @@ class StepReply(BaseModel):
     prediction: dict[str, Band] = Field(description="For the next row.")
     judged_against: dict[str, JudgedBand] = Field(description="The forecast of this row.")
     anomaly_score: float | None = Field(description="0 at the forecast, 1 at the band's edge.")
+    expected: dict[str, float | None] = Field(description="What a healthy row would have been.")
     alert: bool
+    severity: SeverityName | None = Field(description="`critical` is what should wake someone.")
+    muted: bool = Field(description="Whether a mute covers the row.")
     reason: str | None = Field(description="Why it alerts, or why the row was not accepted.")
 
 
@@ -142,7 +146,10 @@ class StepsReply(BaseModel):
     prediction: dict[str, Bands]
     judged_against: dict[str, JudgedBands]
     anomaly_score: list[float | None]
+    expected: dict[str, list[float | None]]
     alert: list[bool]
+    severity: list[SeverityName | None]
+    muted: list[bool]
     reason: list[str | None]
 
 

@@ -17,6 +17,7 @@ from adesn.service.base.errors import ServiceError, TooLarge
 from adesn.service.base.instruments import Instruments
 from adesn.service.base.lifecycle import Lifecycle
 from adesn.service.base.settings import Settings
+from adesn.service.incidents.mutes import Mutes
 from adesn.service.models.store import Models
 from adesn.service.sessions import journal
 from adesn.service.sessions.group import Answer, Outcome, StepGroup
@@ -46,12 +47,14 @@ class Stepper:
         self,
         database: Database,
         models: Models,
+        mutes: Mutes,
         instruments: Instruments,
         settings: Settings,
         lifecycle: Lifecycle,
     ) -> None:
         self._database = database
         self._models = models
+        self._mutes = mutes
         self._instruments = instruments
         self._limits = settings.limits
         self._warm = lifecycle.warm
@@ -114,7 +117,7 @@ class Stepper:
 
     def _write(self, works: Sequence[_Work], sql: Sql) -> list[Any]:
         lives = self._lock(sql, {each for work in works for each in work.sessions})
-        group = StepGroup(sql, lives, self._limits)
+        group = StepGroup(sql, lives, self._mutes.rules(sql), self._limits)
         results = [work.apply(group) for work in works]
         group.finish()
         self._instruments.rows.inc(group.rows)

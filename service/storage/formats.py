@@ -20,7 +20,11 @@ from adesn.core.state.fields import Document, rename
 def logged_row(version: int, columns: int, targets: int) -> np.dtype[np.void]:
     """A row of a session's log. Its blobs are too small to carry these names themselves."""
     parts = [
-        (part, [(name, "<f8") for name in names.split()], () if part == "verdict" else (targets,))
+        (
+            part,
+            [(name, "<f8") for name in names.split()],
+            (targets,) if part in ("prediction", "judged") else (),
+        )
         for part, names in _LOGGED_ANSWERS[version].items()
     ]
     return np.dtype([("time", "<f8"), ("values", "<f8", (columns,)), *parts])
@@ -30,7 +34,20 @@ _FIRST_ANSWER = {
     "verdict": "accepted time ready score alert reason",
     "prediction": "value lower upper",
 }
-_LOGGED_ANSWERS = {1: _FIRST_ANSWER, 2: _FIRST_ANSWER | {"judged": "value lower upper"}}
+_LOGGED_ANSWERS = {
+    1: _FIRST_ANSWER,
+    2: _FIRST_ANSWER
+    | {"judged": "value lower upper expected", "blame": "severity target value muted"},
+}
+CRITICAL = 2  # Version 1 had no severities, and every alert paged.
+
+
+def upgrade_logged(version: int, rows: Document) -> None:
+    """In a flat document of a session's log, derive what its version lacks. The rest is NaN."""
+    if version == 1:
+        alert = rows["rows.verdict.alert"]
+        rows |= {"rows.blame.severity": CRITICAL * alert, "rows.blame.target": 0 * alert}
+        rows["rows.blame.muted"] = 0 * alert
 
 
 def _read_bare(blob: bytes) -> Document:
@@ -63,7 +80,7 @@ def _only_sealed(_: Document) -> None:
 def _name_entry(entry: Document) -> None:
     entry["received_at"] = float(entry.pop("at"))
     entry["new"], entry["told"] = entry["new"].T, np.empty((0, 2), np.int64)
-    entry["listening_since"] = 0.0
+    entry |= {"listening_since": 0.0, "mutes": [], "commands": [], "levels.y": np.empty(0)}
     entry.setdefault("new_keys", [])
 
 
@@ -73,6 +90,7 @@ def _name_snapshot(snapshot: Document) -> None:
     coming = snapshot.pop("series.next")
     for place, name in enumerate(("next_yhat", "next_lower", "next_upper")):
         snapshot[f"series.{name}"] = coming[:, place]
+    snapshot["series.severity"] = CRITICAL * snapshot["series.alert"].astype("u1")
     snapshot |= share_headers("streams", snapshot.pop("streams"))
 
 
@@ -83,6 +101,7 @@ def _share_model_headers(models: Document) -> None:
 def _name_history(block: Document) -> None:
     for name in ("serial", "index", "y", "yhat", "lower", "upper", "score", "alert", "reason"):
         rename(block, name, f"rows.{name}")
+    block["rows.severity"] = CRITICAL * block["rows.alert"].astype("u1")
 
 
 def _name_training(result: Document) -> None:
@@ -95,4 +114,5 @@ WATCH_LOG = Format("log of samples", b"ADESNw", [_name_entry], _read_archive)
 WATCH_SNAPSHOT = Format("snapshot", b"ADESNc", [_name_snapshot], _read_archive)
 WATCH_MODELS = Format("set of models", b"ADESNf", [_share_model_headers], _read_archive)
 WATCH_HISTORY = Format("block of history", b"ADESNh", [_name_history], _read_archive)
+INCIDENT_ROWS = Format("incident's rows", b"ADESNi")
 WATCH_TRAINING = Format("training's result", b"ADESNt", [_name_training], _read_archive)

@@ -1,10 +1,15 @@
+from collections.abc import Iterable
+from copy import copy
 from datetime import datetime
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic_core import PydanticUndefined
 
+from adesn.core import StreamOptions
 from adesn.service.base.schemas import Paging
-from adesn.service.forecasts.schemas import Band, RecentError
+from adesn.service.forecasts.schemas import Band, RecentError, TimeLeft
+from adesn.service.incidents.schemas import SeverityName
 from adesn.service.watches.spec import WatchSpec
 
 State = Literal["collecting", "training", "live", "silent", "ended"]
@@ -61,12 +66,17 @@ class WatchedSeries(BaseModel):
     last_sample_age_seconds: float
     time: datetime | None = Field(description="Of the latest row.")
     y: float | None
-    yhat: float | None = Field(description="The forecast that was made for the latest row.")
+    expected: float | None = Field(description="What it would have been if healthy.")
+    yhat: float | None = Field(description="The forecast that it was judged against.")
     lower: float | None
     upper: float | None
     anomaly_score: float | None
     alert: bool
+    severity: SeverityName | None
+    muted: bool
+    incident: str | None = Field(description="The id of its open incident.")
     reason: str | None
+    time_to_threshold: TimeLeft | None = Field(description="Where the watch has a `threshold`.")
     prediction: Band | None = Field(description="For the next row.")
     recent_error: RecentError | None
     version: int = Field(description="How many models have served it.")
@@ -79,8 +89,61 @@ class SeriesHistory(BaseModel):
 
     time: list[datetime]
     y: list[float]
+    expected: list[float | None]
     yhat: list[float | None]
     lower: list[float | None]
     upper: list[float | None]
     anomaly_score: list[float | None]
     alert: list[bool]
+    severity: list[SeverityName | None]
+    muted: list[bool]
+
+
+def _some_of(name: str, fields: Iterable[str], example: dict[str, Any]) -> Any:
+    """A body that may name any of these fields of a watch, and says nothing of the others."""
+    optional: dict[str, Any] = {}
+    for each in fields:
+        field = copy(WatchSpec.model_fields[each])
+        field.default, field.default_factory = PydanticUndefined, lambda: None
+        optional[each] = (field.annotation, field)
+    config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, json_schema_extra={"examples": [example]}
+    )
+    return create_model(name, __config__=config, **optional)
+
+
+if TYPE_CHECKING:
+    WatchPatch: TypeAlias = BaseModel
+    PreviewRequest: TypeAlias = BaseModel
+else:
+    WatchPatch = _some_of("WatchPatch", WatchSpec.model_fields, {"sensitivity": 0.8})
+    PreviewRequest = _some_of(
+        "PreviewRequest", [*StreamOptions.model_fields, "preset"], {"min_deviation": "20%"}
+    )
+
+
+class PreviewQuery(Paging):
+    limit: int = Field(
+        200, ge=1, le=1000, description="Series to replay, in order of their labels."
+    )
+
+
+class Previewed(BaseModel):
+    series: str
+    metric: str | None
+    labels: dict[str, str]
+    severity: SeverityName
+    first_time: datetime
+    last_time: datetime
+    reason: str | None
+    value: float | None = Field(description="At its peak, like `expected`.")
+    expected: float | None
+    peak_score: float
+
+
+class Preview(BaseModel):
+    series: int = Field(description="How many were replayed.")
+    next_offset: int | None = Field(description="For the series after those.")
+    incidents: list[Previewed] = Field(description="With the other options.")
+    added: list[Previewed] = Field(description="Those of them that today's options do not give.")
+    removed: list[Previewed] = Field(description="Those that only today's options give.")

@@ -2,8 +2,8 @@
 
 import secrets
 import time
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 import sqlalchemy as sa
 import structlog
@@ -20,6 +20,7 @@ from adesn.service.base.errors import (
 )
 from adesn.service.base.settings import Settings
 from adesn.service.jobs.store import withdraw
+from adesn.service.metrics.selectors import Selector
 from adesn.service.storage.database import Database
 from adesn.service.watches.spec import ENDED_SECONDS, ROW_OPTIONS, WatchSpec
 from adesn.service.watches.tables import pushes, trainings, watches
@@ -49,22 +50,33 @@ class Watches:
             self._put(connection, spec, configured=False)
 
     def replace(self, spec: WatchSpec, erase: bool) -> None:
+        with self._database.write() as connection:
+            self._replace(connection, spec, erase)
+
+    def patch(self, name: str, fields: Mapping[str, Any], erase: bool) -> None:
+        with self._database.write() as connection:
+            if (record := self._locked(connection, name)) is None:
+                raise missing(name)
+            self._replace(
+                connection, WatchSpec.model_validate(record["spec"]).changed(fields), erase
+            )
+
+    def _replace(self, connection: sa.Connection, spec: WatchSpec, erase: bool) -> None:
         """Unless `erase` says so, nothing is lost: not by a change, nor by a field left out."""
         if any(spec.name == each.name for each in self._configured or ()):
             raise Conflict("This watch comes from the config file. Change it there and reload.")
-        with self._database.write() as connection:
-            if (record := self._locked(connection, spec.name)) is not None:
-                stored = WatchSpec.model_validate(record["spec"])
-                if not erase:
-                    spec = _keeping(spec, stored, set(ROW_OPTIONS) - {"query"})
-                if (changed := spec.other_rows(stored)) and not erase:
-                    raise Conflict(
-                        f"Another {listed(changed)} would erase the watch's history and models. "
-                        "Pass erase=true if that is meant."
-                    )
-                if changed:
-                    _remove(connection, watches.c.name == spec.name)
-            self._put(connection, spec, configured=False)
+        if (record := self._locked(connection, spec.name)) is not None:
+            stored = WatchSpec.model_validate(record["spec"])
+            if not erase:
+                spec = _keeping(spec, stored, set(ROW_OPTIONS) - {"query"})
+            if (changed := spec.other_rows(stored)) and not erase:
+                raise Conflict(
+                    f"Another {listed(changed)} would erase the watch's history and models. "
+                    "Pass erase=true if that is meant."
+                )
+            if changed:
+                _remove(connection, watches.c.name == spec.name)
+        self._put(connection, spec, configured=False)
 
     def delete(self, name: str) -> None:
         """A watch from the config file starts afresh."""
@@ -149,6 +161,10 @@ class Watches:
         if spec.query is not None and self._settings.prometheus_url is None:
             raise Invalid("query: there is no Prometheus to ask. Set `prometheus_url` first.")
         record = self._locked(connection, spec.name)
+        # One that is stored already runs on, although RE2 cannot read it.
+        new = spec.selector and (record is None or record["spec"]["selector"] != spec.selector)
+        if new and (objection := Selector(spec.selector or "").objection):
+            raise Invalid(f"selector: {objection}")
         given = {"spec": spec.model_dump(mode="json"), "configured": configured}
         own = watches.c.name == spec.name
         if record is not None:

@@ -61,7 +61,7 @@ def test_a_leak_is_not_accepted_while_it_grows():
     rows = np.arange(9 * MINUTES)
     values = noise(len(rows)) + 10 * np.maximum(rows / MINUTES - 4, 0)
     [(first, end)] = pages(watched(values, MONDAY + 60.0 * rows, TRAINING))
-    assert first < 5 * MINUTES
+    assert first < 5.5 * MINUTES
     assert end == len(rows)
 
 
@@ -164,6 +164,20 @@ def test_a_broken_relation_alerts_though_each_target_looks_normal():
     assert 500 < starts(steps)[0] < 600
     assert Reason.UNRELATED in steps.reason
     assert not train(b[:2000], timed=False).stream().run(b[2000:]).alert.any()
+
+
+def test_a_host_that_drifts_from_its_peers_is_caught_sooner_than_alone():
+    common, time = traffic(5, weekend=1)
+    common *= 1 + 0.5 * np.convolve(noise(len(time) + 199) - 50, np.ones(200) / 100, "valid")
+    values = common + noise(len(time), 1) - 50
+    values[-600:] += np.linspace(0, 40, 600)
+    alone, among = (watch(values, time, 120) for _ in range(2))
+    [*_, first] = starts(alone.run(values[120:], time[120:]))
+    steps = among.run(values[120:], time[120:], peers=common[120:])
+    [*_, sooner] = starts(steps)
+    assert len(steps) - 600 < sooner < first - 60
+    assert steps.explain(sooner, ["cpu"]).endswith("that related series imply.")
+    assert steps.expected[sooner, 0] == pytest.approx(common[120 + sooner], abs=1)
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ CHECKS = [
     response_schema_conformance,
 ]
 # Random bytes are never a valid body for these. Their own tests cover the replies to good ones.
-BINARY = {"POST /api/v1/write", "POST /otlp/v1/metrics"}
+BINARY = {"POST /api/v1/write", "POST /otlp/v1/metrics", "POST /query"}
 
 schemathesis.serializer.alias("application/x-protobuf", "application/octet-stream")
 
@@ -58,7 +58,11 @@ class Things:
             "session_id": self.session,
             "series_id": self.series,
         }
-        if case.method in ("DELETE", "PUT"):
+        if case.method == "DELETE" and case.path.endswith("{series_id}"):
+            doomed = Watched(self._api)
+            doomed.send([1.0])
+            real |= {"name": doomed.name, "series_id": doomed.one()["id"]}
+        elif case.method in ("DELETE", "PUT"):
             name = next(iter(case.operation.path_parameters)).name
             real[name] = self._expendable(case.path.split("/")[2])
         return {each.name: real[each.name] for each in case.operation.path_parameters}

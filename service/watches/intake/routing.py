@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adesn.service.metrics.exposition import OUTPUTS
+from adesn.service.metrics.kinship import digest
 from adesn.service.metrics.labels import NAME
 from adesn.service.metrics.samples import Batch, Describe, Discard
 from adesn.service.metrics.selectors import Selector
 from adesn.service.watches.intake.metadata import Metadata
 from adesn.service.watches.state.fleet import Fleet, series_key
-from adesn.service.watches.state.presence import digest
 
 MOST_LABEL_BYTES = 4_096
 # Room for a sender that sends everything it has: some two million series.

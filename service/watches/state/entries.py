@@ -4,15 +4,17 @@ Chunks are saved apart, so each must end up the same whichever others the entry 
 """
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from adesn.core.state.fields import load_records
+from adesn.core.state.fields import blank_record, load_records
+from adesn.service.incidents.schemas import Verdict
+from adesn.service.incidents.windows import Window
 from adesn.service.metrics.samples import Discard
 from adesn.service.storage.formats import WATCH_LOG
-from adesn.service.watches.rows import kinds
+from adesn.service.watches.rows import kinds, peers
 from adesn.service.watches.rows.alignment import align, rows_before
 from adesn.service.watches.rows.records import BLANK_SAMPLE, Records, Rules
 from adesn.service.watches.rows.timing import HELD, PAST, SETS_CLOCK, TAKEN
@@ -25,6 +27,16 @@ def _no_pairs() -> NDArray[np.int64]:
     return np.empty((0, 2), np.int64)
 
 
+class Command(NamedTuple):
+    """Feedback on an incident, with the figures of its peak, or "relearn"."""
+
+    slot: int
+    name: Verdict | Literal["relearn"]
+    value: float | None = None
+    expected: float | None = None
+    is_open: bool = False
+
+
 @dataclass
 class Entry:
     received_at: float
@@ -35,6 +47,9 @@ class Entry:
     new: NDArray[np.int64] = field(default_factory=_no_pairs)
     # and of series whose kind is now better known.
     told: NDArray[np.int64] = field(default_factory=_no_pairs)
+    mutes: list[tuple[Window, list[int]]] = field(default_factory=list)  # each with its slots
+    levels: Records = field(default_factory=lambda: np.empty(0, peers.LEVEL))
+    commands: list[Command] = field(default_factory=list)  # Each one's slot has a tick.
 
     def dump(self) -> bytes:
         """Columns that say nothing are left out."""
@@ -43,6 +58,8 @@ class Entry:
         names += ["span"] * (not np.isnan(samples["span"]).all())
         document = vars(self) | {f"samples.{name}": samples[name] for name in names}
         del document["samples"]
+        document["mutes"] = [[*window, slots] for window, slots in self.mutes]
+        document["commands"] = list(map(list, self.commands))
         return WATCH_LOG.dump(document)
 
     @classmethod
@@ -50,7 +67,13 @@ class Entry:
         found = WATCH_LOG.load(data)
         plain = ("received_at", "listening_since", "new_keys", "new", "told")
         samples = load_records(found, "samples", BLANK_SAMPLE)
-        return cls(samples=samples, **{name: found[name] for name in plain})
+        return cls(
+            samples=samples,
+            mutes=[(Window(*window), slots) for *window, slots in found["mutes"]],
+            levels=load_records(found, "levels", blank_record(peers.LEVEL)),
+            commands=[Command(*each) for each in found["commands"]],
+            **{name: found[name] for name in plain},
+        )
 
 
 def apply(fleet: Fleet, seq: int, entry: Entry) -> Fates:
@@ -63,9 +86,34 @@ def apply(fleet: Fleet, seq: int, entry: Entry) -> Fates:
     take = _take_members if spec.aggregate else _take_series
     rows, fates = take(fleet, seq, samples, rules)
     if len(rows):
-        fleet.step(rows)
+        levels = peers.levels_at(entry.levels, fleet.series, rows) if len(entry.levels) else None
+        fleet.step(rows, _muted(fleet, entry, rows), levels)
+    for command in entry.commands:
+        if fleet.chunks[command.slot // CHUNK].saved_seq < seq:
+            _obey(fleet, command)
     fleet.seq = seq
     return fates
+
+
+def _muted(fleet: Fleet, entry: Entry, rows: Records) -> NDArray[np.bool_]:
+    muted = np.zeros(len(rows), bool)
+    for window, slots in entry.mutes:
+        times = rows["index"] * fleet.spec.step_seconds + fleet.series["phase"][rows["slot"]]
+        muted |= np.isin(rows["slot"], slots) & window.covers(times)
+    return muted
+
+
+def _obey(fleet: Fleet, command: Command) -> None:
+    one, stream = fleet.series[command.slot], fleet.streams[command.slot]
+    if stream is None:
+        return
+    if command.name == "relearn":
+        # Where the history holds all that it has ever seen, nothing need be carried over.
+        one["relearns"] = one["rows"] + one["inherited_rows"] <= fleet.spec.history
+        one["outdated"], one["tried_rows"] = True, 0
+    else:
+        stream.feedback(command.name, None, command.value, command.expected, command.is_open)
+        fleet.serve(command.slot, stream)
 
 
 def _name_series(fleet: Fleet, seq: int, entry: Entry) -> None:

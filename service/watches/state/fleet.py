@@ -5,71 +5,34 @@ A series has a slot, and `CHUNK` neighbouring slots are saved, loaded and traine
 
 import time
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
 from adesn.core import Model, Stream, advance
-from adesn.core.engine.replies import reply_type
-from adesn.core.numeric.jit import entry
-from adesn.service.metrics.labels import Labels
-from adesn.service.watches.rows.aggregation import GROUP_FIELDS, Groups
-from adesn.service.watches.rows.records import FIELDS, SAMPLE, Records, blank_series
+from adesn.service.datasets.reading.table import Floats
+from adesn.service.metrics.kinship import Kinship, digest, identify
+from adesn.service.metrics.labels import NAME, Labels
+from adesn.service.watches.rows.aggregation import Groups
+from adesn.service.watches.rows.records import SAMPLE, Records
 from adesn.service.watches.spec import WatchSpec
 from adesn.service.watches.state import history
 from adesn.service.watches.state.lineage import Lineage
-from adesn.service.watches.state.presence import PRESENCE_FIELDS, digest, identify
+from adesn.service.watches.state.series import (
+    BLANK_SERIES,
+    ENDED,
+    NEXT,
+    REPLY,
+    SERIES,
+    note_rows,
+    note_standing,
+)
 
 CHUNK = 128
 
-NEXT = ["next_yhat", "next_lower", "next_upper"]
-SERIES = np.dtype(
-    [
-        *FIELDS,
-        *GROUP_FIELDS,
-        *PRESENCE_FIELDS,
-        # The latest row, and the forecast that stands for the next.
-        ("rows", "i8"),
-        ("row_index", "i8"),
-        *[(name, "f8") for name in history.ANSWER],
-        ("alert", "?"),
-        ("reason", "u1"),
-        *[(name, "f8") for name in NEXT],
-        # Never given twice, so a slot's new series inherits nothing. 0 marks a free slot.
-        ("serial", "i8"),
-        ("id", "u8"),
-        ("version", "i4"),  # Counts the models that have served.
-        ("outdated", "?"),  # The model's options have changed since it was trained.
-        ("backfilled", "?"),
-        ("backfill_at", "f8"),  # After a failure: when to ask again, and how long that was.
-        ("backfill_pause", "f8"),
-        ("skill", "f8"),  # The model's error over the last-value forecast's, in validation.
-        ("drifting", "?"),
-        ("retry_at", "f8"),
-        # The last training, whatever came of it.
-        ("tried_at", "f8"),
-        ("tried_rows", "i8"),
-        ("trained_at", "f8"),
-        ("challenger_mae", "f8"),
-        ("incumbent_mae", "f8"),
-    ]
-)
-_UNKNOWN = (*history.ANSWER, *NEXT, "challenger_mae", "incumbent_mae")
-BLANK_SERIES = blank_series(SERIES, _UNKNOWN)
-# A row of a `Steps` table with one target.
-_REPLY = reply_type(1)
-_KEPT_BY_RESTART = (
-    "id",
-    "service",
-    "instance",
-    "passing",
-    "seen_at",
-    "weighed",
-    "fell_at",
-    "moved",
-)
+_KEPT_BY_RESTART = ("id", *Kinship._fields, "seen_at", "weighed", "fell_at", "moved")
 
 
 @dataclass(slots=True)
@@ -89,6 +52,13 @@ class Chunk:
     def mark_saved(self, seq: int) -> None:
         self.saved_seq, self.first_unsaved, self.unsaved_samples = seq, 0, 0
         self.unsaved_rows = bytearray()
+
+
+class Closed(NamedTuple):
+    slot: int
+    serial: int
+    key: bytes
+    run: tuple[Any, ...]
 
 
 def series_key(labels: Labels) -> bytes:
@@ -120,7 +90,10 @@ class Fleet:
         self.chunks: list[Chunk] = []
         self.waiting: Records = np.empty(0, SAMPLE)  # For samples that they skipped.
         self.groups = Groups()
+        self.closed: list[Closed] = []  # Incidents that the store may not have yet.
+        self.revised = object()  # Another once series have come, gone or got their first model.
         # By slot.
+        self.unrecorded = np.zeros(0, bool)  # Its open incident has changed.
         self.series: Records = np.zeros(0, SERIES)
         self.keys: NDArray[Any] = np.empty(0, object)
         self.streams: NDArray[Any] = np.empty(0, object)
@@ -138,12 +111,22 @@ class Fleet:
         labels: Labels = orjson.loads(self.keys[slot])
         return labels
 
+    def seen_as(self, key: bytes) -> Labels:
+        """A series' labels as mutes and the incident store have them."""
+        labels: Labels = orjson.loads(key)
+        return {"watch": self.spec.name} | labels
+
+    def target(self, key: bytes) -> str:
+        """What a reason calls a series."""
+        return self.seen_as(key).get(NAME, self.spec.name)
+
     def make_room(self, chunk: int) -> None:
         if chunk < len(self.chunks):
             return
         count = max(chunk + 1, len(self.chunks) * 5 // 4) - len(self.chunks)
         self.chunks += [Chunk() for _ in range(count)]
         self.series = np.concatenate([self.series, np.zeros(count * CHUNK, SERIES)])
+        self.unrecorded = np.concatenate([self.unrecorded, np.zeros(count * CHUNK, bool)])
         self.keys = np.concatenate([self.keys, np.empty(count * CHUNK, object)])
         self.streams = np.concatenate([self.streams, np.empty(count * CHUNK, object)])
 
@@ -156,12 +139,13 @@ class Fleet:
 
     def name(self, slot: int, key: bytes) -> None:
         """In a replay, a chunk that is behind may yet hold an earlier series of the same name."""
-        self.keys[slot], serials = key, self.series["serial"]
+        self.keys[slot], serials, self.revised = key, self.series["serial"], object()
         if serials[self.slots.get(key, slot)] <= serials[slot]:
             self.slots[key] = slot
         if not self.series["service"][slot]:
             one = self.series[slot]
-            one["service"], one["instance"], one["passing"] = identify(self.labels(slot))
+            for name, value in identify(self.labels(slot))._asdict().items():
+                one[name] = value
 
     def restart(self, slot: int, kind: int, seq: int) -> None:
         """A series is of another kind than was thought, so its rows and model mean nothing."""
@@ -175,7 +159,9 @@ class Fleet:
         self.name(slot, key)
 
     def drop(self, slots: list[int]) -> None:
+        self.revised = object()
         for slot in slots:
+            self.close(slot)
             if self.slots.get(self.keys[slot]) == slot:
                 del self.slots[self.keys[slot]]
             self.chunks[slot // CHUNK].failures.pop(int(self.series["serial"][slot]), None)
@@ -186,11 +172,26 @@ class Fleet:
         if self.spec.aggregate:
             self.groups.drop(slots)
 
+    def close(self, slot: int) -> None:
+        """End a series' incident, if it has one."""
+        one = self.series[slot]
+        if one["run"]["severity"]:
+            self.closed.append(Closed(slot, int(one["serial"]), self.keys[slot], one["run"].item()))
+            one["run"]["severity"] = 0
+
     def serve(self, slot: int, stream: Stream) -> None:
+        """Give a series a stream, or show that its stream has been changed."""
+        one, replies = self.series[slot], stream.latest().table.view(REPLY).ravel()
+        if self.streams[slot] is None:
+            self.revised = object()
+        elif not np.isnan(one["score"]):
+            ended = note_standing(self.series, slot, replies, self.spec.step_seconds)
+            self.unrecorded[slot] = True
+            if ended:
+                self.close(slot)
         self.streams[slot] = stream
-        [[reply]] = stream.latest().table.view(_REPLY)
         for name, part in zip(NEXT, ("value", "lower", "upper"), strict=True):
-            self.series[slot][name] = reply["prediction"][part][0]
+            one[name] = replies[0]["prediction"][part][0]
 
     def note_unsaved(self, seq: int, samples: Records) -> Records:
         """Count samples against their chunks, and leave out those already in a snapshot."""
@@ -212,18 +213,21 @@ class Fleet:
         self.chunks[slot // CHUNK].unsaved_rows += past.tobytes()
         one["rows"] += len(rows)
 
-    def step(self, rows: Records) -> None:
+    def step(self, rows: Records, muted: NDArray[np.bool_], peers: Floats | None = None) -> None:
         """Answer rows, which are in order of slot, and note them in the history."""
-        slots = rows["slot"]
+        slots, step = rows["slot"], self.spec.step_seconds
         live = self.series["version"][slots] > 0
-        replies = np.empty(0, _REPLY)
+        replies = np.empty(0, REPLY)
         if live.any():
-            streams = self.streams[slots[live]].tolist()
-            times = rows["index"][live] * self.spec.step_seconds
-            table = advance(streams, rows["y"][live].reshape(-1, 1), times, trusted=True).table
-            replies = table.view(_REPLY).ravel()
-        past = np.empty(len(rows), history.PAST)
-        _note_rows(self.series, rows, replies, past)
+            streams, values = self.streams[slots[live]].tolist(), rows["y"][live].reshape(-1, 1)
+            given = (True, muted[live], None if peers is None else peers[live])
+            table = advance(streams, values, rows["index"][live] * step, *given).table
+            replies = table.view(REPLY).ravel()
+        past, ended = np.empty(len(rows), history.PAST), np.empty(len(replies), ENDED)
+        count = note_rows(self.series, rows, replies, step, past, ended, self.unrecorded)
+        for slot, run in ended[:count].tolist():
+            self.closed.append(Closed(slot, int(self.series["serial"][slot]), self.keys[slot], run))
+        past["muted"] = muted
         packed, width = past.view(np.uint8).data, past.itemsize
         for number, start, end in _runs(slots):
             self.chunks[number].unsaved_rows += packed[start * width : end * width]
@@ -239,28 +243,3 @@ def _runs(slots: NDArray[Any]) -> list[tuple[int, int, int]]:
     starts = np.flatnonzero(np.diff(chunks, prepend=-1))
     ends = [*starts[1:].tolist(), len(slots)]
     return list(zip(chunks[starts].tolist(), starts.tolist(), ends, strict=True))
-
-
-@entry
-def _note_rows(series: Records, rows: Records, replies: Records, past: Records) -> None:
-    """Note each row in its series and in `past`. `replies` has a row for each live one."""
-    answered = 0
-    for i in range(len(rows)):
-        one, row = series[rows[i]["slot"]], past[i]
-        one["rows"] += 1
-        one["row_index"], one["y"] = rows[i]["index"], rows[i]["y"]
-        if one["version"] > 0:
-            verdict, judged = replies[answered]["verdict"], replies[answered]["judged"][0]
-            coming = replies[answered]["prediction"][0]
-            answered += 1
-            one["score"], one["alert"] = verdict["score"], verdict["alert"] > 0
-            one["reason"], one["next_yhat"] = verdict["reason"], coming["value"]
-            one["next_lower"], one["next_upper"] = coming["lower"], coming["upper"]
-            one["yhat"], one["lower"], one["upper"] = (
-                judged["value"],
-                judged["lower"],
-                judged["upper"],
-            )
-        row["serial"], row["index"], row["y"] = one["serial"], one["row_index"], one["y"]
-        row["yhat"], row["lower"], row["upper"] = one["yhat"], one["lower"], one["upper"]
-        row["score"], row["alert"], row["reason"] = one["score"], one["alert"], one["reason"]

@@ -16,6 +16,7 @@ from adesn.core import Model, Stream
 from adesn.core.state.codec import share_headers, shared_blobs
 from adesn.core.state.fields import blank_record, load_records
 from adesn.service.base.errors import Unavailable
+from adesn.service.incidents.writing import latest_run
 from adesn.service.storage.database import Sql
 from adesn.service.storage.formats import WATCH_SNAPSHOT
 from adesn.service.watches.rows.aggregation import BLANK_MEMBER, PART
@@ -23,7 +24,6 @@ from adesn.service.watches.rows.records import BLANK_SAMPLE, Records
 from adesn.service.watches.state import history
 from adesn.service.watches.state.entries import Entry, apply
 from adesn.service.watches.state.fleet import (
-    BLANK_SERIES,
     CHUNK,
     Chunk,
     Fleet,
@@ -31,6 +31,7 @@ from adesn.service.watches.state.fleet import (
     span,
 )
 from adesn.service.watches.state.packing import pack_models, unpack_models
+from adesn.service.watches.state.series import BLANK_SERIES
 
 ENTRIES_A_READ = 100
 # What has arrived and is not yet a row.
@@ -141,6 +142,7 @@ def load(sql: Sql, fleet: Fleet, number: int) -> None:
     models = _models(sql, fleet, number)
     states = zip(models, snapshot.streams, strict=True)
     streams = [model.restore(state) if model and state else None for model, state in states]
+    fleet.series["run"]["severity"][span(number)] = 0  # Whoever saved it has stored these.
     fleet.drop(fleet.used(number).tolist())
     fleet.waiting = np.concatenate([fleet.waiting, snapshot.waiting])
     fleet.groups.add(snapshot.members, snapshot.parts)
@@ -149,9 +151,19 @@ def load(sql: Sql, fleet: Fleet, number: int) -> None:
         if key:
             fleet.name(slot, key)
             fleet.streams[slot] = streams[slot % CHUNK]
+    _resume_incidents(sql, fleet, number)
     fleet.chunks[number] = Chunk(
         seq, snapshot.revision, snapshot.model_digest, failures=snapshot.failures
     )
+
+
+def _resume_incidents(sql: Sql, fleet: Fleet, number: int) -> None:
+    """A snapshot in format 1 says only that a series alerts. The store has the rest."""
+    series = fleet.series[span(number)]
+    for place in np.flatnonzero(series["alert"] & (series["run"]["severity"] == 0)).tolist():
+        own = (fleet.key, number, int(series["serial"][place]))
+        if found := latest_run(sql, "watch = ? AND chunk = ? AND serial = ?", own, ()):
+            series["run"][place] = found[1]
 
 
 def read_snapshot(sql: Sql, watch: int, chunk: int) -> tuple[int, Snapshot]:
@@ -160,12 +172,17 @@ def read_snapshot(sql: Sql, watch: int, chunk: int) -> tuple[int, Snapshot]:
     return seq, Snapshot.load(data)
 
 
+def stored_models(sql: Sql, fleet: Fleet, number: int) -> list[Model | None]:
+    """A chunk's whole models. It has none if another replica has just changed them."""
+    query = "SELECT data FROM watch_models WHERE watch = ? AND chunk = ? AND seq <= ?"
+    stored = sql.rows(query, (fleet.key, number, fleet.seq))
+    return unpack_models(stored[0][0], slim=True) if stored else [None] * CHUNK
+
+
 def forecaster(sql: Sql, fleet: Fleet, slot: int) -> Stream:
     """A copy of a series' stream, with the part of its model that only long forecasts need."""
-    query = "SELECT data FROM watch_models WHERE watch = ? AND chunk = ? AND seq <= ?"
-    for (data,) in sql.rows(query, (fleet.key, slot // CHUNK, fleet.seq)):
-        if model := unpack_models(data, slim=True)[slot % CHUNK]:
-            return model.restore(fleet.streams[slot].dump())
+    if model := stored_models(sql, fleet, slot // CHUNK)[slot % CHUNK]:
+        return model.restore(fleet.streams[slot].dump())
     raise Unavailable("The series' model is being replaced. Try again shortly.")
 
 
@@ -177,9 +194,7 @@ def _models(sql: Sql, fleet: Fleet, number: int) -> list[Model | None]:
 
 
 def _store_models(sql: Sql, fleet: Fleet, number: int, seq: int, new: Mapping[int, Model]) -> None:
-    query = "SELECT data FROM watch_models WHERE watch = ? AND chunk = ?"
-    stored = sql.rows(query, (fleet.key, number))
-    before = unpack_models(stored[0][0], slim=True) if stored else [None] * CHUNK
+    before = stored_models(sql, fleet, number)
     models = [
         None if fleet.streams[slot] is None else new[slot].slim() if slot in new else model
         for slot, model in enumerate(before, number * CHUNK)

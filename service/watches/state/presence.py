@@ -5,29 +5,17 @@ instance goes on without it, if a new instance has taken its instance's place, o
 pod that was marked stale while the service goes on.
 """
 
-from collections.abc import Mapping
-from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 
 from adesn.service.metrics.samples import Kind
 from adesn.service.watches.rows.records import Records
 from adesn.service.watches.spec import ENDED_SECONDS, SILENT_SECONDS, WatchSpec
 
-POD_LABELS = ("pod", "pod_name", "kubernetes_pod_name", "k8s_pod_name")
-# These name something that is expected to come and go.
-PASSING_LABELS = (*POD_LABELS, "k8s_pod_uid", "service_instance_id", "container_id")
-INSTANCE_LABELS = (*PASSING_LABELS, "instance", "host", "hostname", "host_name", "node")
-SERVICE_LABELS = (
-    *("job", "cluster", "namespace", "service", "app", "application", "deployment", "container"),
-    *("service_name", "service_namespace", "k8s_namespace_name", "k8s_deployment_name"),
-)
 PRESENCE_FIELDS: list[Any] = [
-    ("service", "u8"),  # Hashes of labels.
-    ("instance", "u8"),
+    *[(name, "u8") for name in ("service", "instance", "metric", "kin")],  # As in `Kinship`.
     ("passing", "?"),
     ("unmatched", "?"),  # The selector has changed, and leaves it out.
 ]
@@ -44,21 +32,6 @@ class Presence(NamedTuple):
     silent: NDArray[np.bool_]
     ended: NDArray[np.bool_]
     replaced: NDArray[np.bool_]
-
-
-def digest(key: bytes) -> int:
-    return int.from_bytes(blake2b(key, digest_size=8).digest())
-
-
-def identify(labels: Mapping[str, str]) -> tuple[int, int, bool]:
-    """The fields `service`, `instance` and `passing`."""
-    service = [labels.get(name) for name in SERVICE_LABELS]
-    instance = [labels.get(name) for name in INSTANCE_LABELS]
-    # Under one job, as with the kubelet's metrics, only a pod's name may tell workloads apart.
-    service += [pod.partition("-")[0] for pod in instance[: len(POD_LABELS)] if pod and "-" in pod]
-    own = orjson.dumps(service if any(service) or any(instance) else labels)
-    passing = any(instance[: len(PASSING_LABELS)])
-    return digest(own), digest(own + orjson.dumps(instance)), passing
 
 
 def patience(series: Records, spec: WatchSpec) -> Any:

@@ -9,6 +9,7 @@ import orjson
 
 from adesn.service.base.settings import Settings
 from adesn.service.metrics import prometheus
+from adesn.service.metrics.kinship import digest
 from adesn.service.metrics.prometheus import Points, Prometheus
 from adesn.service.watches.rows.alignment import EARLY, rows_before
 from adesn.service.watches.rows.records import ROW, Records, new_samples
@@ -17,7 +18,6 @@ from adesn.service.watches.spec import WatchSpec
 from adesn.service.watches.state import history
 from adesn.service.watches.state.entries import Entry, apply, in_order
 from adesn.service.watches.state.fleet import Fleet, series_key
-from adesn.service.watches.state.presence import digest
 
 QUERY_POINTS_A_CALL = 1_000_000
 
@@ -34,7 +34,7 @@ class Wanted(NamedTuple):
 def fetch(settings: Settings, spec: WatchSpec, wanted: Sequence[Wanted]) -> Iterator[Records]:
     """Each one's rows. Raises RemoteError."""
     way = _evaluated if spec.query else _aggregated if spec.aggregate else _raw
-    with prometheus.client(settings.prometheus_token) as http:
+    with prometheus.client() as http:
         yield from way(Prometheus(settings, http), spec, wanted)
 
 

@@ -102,13 +102,14 @@ def _start(
     for slot, stream in streams.items():
         rows, model, old = later[serials[slot]], models[slot], fleet.streams[slot]
         values, times = rows["y"].reshape(-1, 1).copy(), rows["index"] * step
-        if old is not None:
+        one = fleet.series[slot]
+        if old is not None and not one["relearns"]:
             stream = model.take_over(old, values, times)
         elif len(rows):
-            stream.run(values, times)
+            stream.run(values, times, muted=rows["muted"])
         fleet.serve(slot, for_stepping(model).restore(stream.dump()))
-        one, errors = fleet.series[slot], model.report.validation[TARGET]
-        one["version"] += 1
+        errors = model.report.validation[TARGET]
+        one["version"], one["relearns"] = one["version"] + 1, False
         one["trained_at"], one["skill"] = now, _ratio(errors.mae, errors.last_value_mae)
 
 

@@ -7,7 +7,6 @@ one replica has done another skips.
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -16,25 +15,26 @@ import sqlalchemy as sa
 import structlog
 from numpy.typing import NDArray
 
-from adesn.core import Model
 from adesn.core.numeric.errors import FormatError
 from adesn.service.base.errors import Unavailable
 from adesn.service.base.settings import Settings
+from adesn.service.incidents.mutes import Mutes
 from adesn.service.jobs.schemas import UNFINISHED
 from adesn.service.jobs.store import Jobs, QueueFull, withdraw
 from adesn.service.jobs.tables import jobs
-from adesn.service.storage.database import Database, Sql
+from adesn.service.storage.database import Database
 from adesn.service.watches.intake.ingestion import Ingestion, overdue
 from adesn.service.watches.rows.records import Records
 from adesn.service.watches.spec import ENDED_SECONDS
-from adesn.service.watches.state import history, journal
 from adesn.service.watches.state.fleet import CHUNK, Fleet, span
 from adesn.service.watches.state.fleets import Fleets
 from adesn.service.watches.state.presence import expired
-from adesn.service.watches.store import report, report_lost
+from adesn.service.watches.store import report
 from adesn.service.watches.tables import trainings
 from adesn.service.watches.upkeep import changes
+from adesn.service.watches.upkeep.heirs import find_heirs, inherit
 from adesn.service.watches.upkeep.result import JOB_KIND, TrainingResult
+from adesn.service.watches.upkeep.saving import Saving
 from adesn.service.watches.upkeep.wants import wants_training
 
 log = structlog.get_logger(__name__)
@@ -49,14 +49,20 @@ FAILED_JOB_PAUSE_SECONDS = 300
 GRACE_SECONDS = 600
 FAILED_CHORE_PAUSE_SECONDS = 30
 SLICE_SECONDS = 0.05
+EDITED_AT_ONCE = 100  # chunks
 # Planning looks at every series, so a large fleet gets it less often.
 PLANNING_SHARE = 0.02
+# Likewise for storing incidents, when thousands change with every step.
+RECORDING_SHARE = 0.1
+
+
+_TICKS, _INCIDENTS = -1, -2
 
 
 class _Chore(NamedTuple):
     watch: int
-    chunk: int
-    do: Callable[[Fleet, int], None]
+    chunk: int  # Or one of these two, for the whole watch.
+    do: Callable[[Fleet, int], object]
 
 
 class Tending:
@@ -66,13 +72,17 @@ class Tending:
         fleets: Fleets,
         ingestion: Ingestion,
         queue: Jobs,
+        mutes: Mutes,
         settings: Settings,
     ) -> None:
         self._database = database
         self._fleets = fleets
         self._ingestion = ingestion
-        self.backfills = settings.prometheus_url is not None
+        self._settings = settings
         self._jobs = queue
+        self._mutes = mutes
+        self._saving = Saving(database, fleets, ingestion, mutes)
+        self._record_at = 0.0
         self._chores: deque[_Chore] = deque()
         self._plan_at = 0.0
         # By watch and chunk: why its last chore failed, and when to try again.
@@ -87,6 +97,8 @@ class Tending:
                 spent = time.thread_time()
                 self._plan()
                 self._plan_at = began + (time.thread_time() - spent) / PLANNING_SHARE
+            if began >= self._record_at:
+                self.record()
             deadline = time.monotonic() + SLICE_SECONDS
             while self._chores and time.monotonic() < deadline:
                 self._do(self._chores.popleft())
@@ -96,12 +108,29 @@ class Tending:
             raise
         return bool(self._chores)
 
+    @property
+    def _backfills(self) -> bool:
+        return self._settings.prometheus_url is not None
+
     def problem(self, key: int) -> str | None:
         return next((why for (watch, _), (why, _) in self._failed.items() if watch == key), None)
 
+    def record(self) -> None:
+        """Bring the incident store level with the fleets."""
+        began = time.monotonic()
+        for fleet in self._fleets.sound():
+            if self._saving.is_behind(fleet):
+                self._do(_Chore(fleet.key, _INCIDENTS, lambda own, _: self._saving.record(own)))
+        self._record_at = began + (time.monotonic() - began) / RECORDING_SHARE
+
+    def apply_edits(self, fleet: Fleet) -> None:
+        """Do now for the chunks that alert what planning would do for all."""
+        for number in np.flatnonzero(_by_chunk(fleet.series["alert"])).tolist()[:EDITED_AT_ONCE]:
+            self._do(_Chore(fleet.key, number, partial(self._save, planned_at=fleet.seq)))
+
     def delete_series(self, fleet: Fleet, slot: int) -> None:
         serial = fleet.series["serial"][slot]
-        with self._locked(fleet, slot // CHUNK) as locked:
+        with self._saving.locked(fleet, slot // CHUNK) as locked:
             if not locked:
                 raise Unavailable("Another server holds the watch. Try again shortly.")
             locked.snapshot([slot] if fleet.series["serial"][slot] == serial else [])
@@ -126,7 +155,9 @@ class Tending:
         fleets, now, chores = self._fleets.sound(), time.time(), self._chores
         for fleet in fleets:
             if fleet.key in self._fleets.blocked or len(overdue(fleet, now)):
-                chores.append(_Chore(fleet.key, -1, lambda own, _: self._ingestion.tick(own)))
+                chores.append(_Chore(fleet.key, _TICKS, lambda own, _: self._ingestion.tick(own)))
+            for number in sorted({slot // CHUNK for slot in find_heirs(fleet)}):
+                chores.append(_Chore(fleet.key, number, self._inherit))
         with self._database.read() as connection:
             orders = connection.execute(_orders()).all()
         room = JOBS_A_WORKER * max(len(self._jobs.live_workers()), 1)
@@ -145,7 +176,7 @@ class Tending:
 
     def _wanted(self, fleet: Fleet, now: float) -> Iterator[tuple[bool, int, int, int]]:
         """Chunks that want training, to be sorted: first models first, then small watches."""
-        due = wants_training(fleet.series, fleet.spec, self.backfills, now)
+        due = wants_training(fleet.series, fleet.spec, self._backfills, now)
         if due.any():
             first = _by_chunk(due & (fleet.series["version"] == 0))
             for chunk in np.flatnonzero(_by_chunk(due)).tolist():
@@ -179,7 +210,7 @@ class Tending:
         return expired(fleet.series, fleet.spec, now)
 
     def _save(self, fleet: Fleet, number: int, planned_at: int) -> None:
-        with self._locked(fleet, number) as locked:
+        with self._saving.locked(fleet, number) as locked:
             if locked and fleet.chunks[number].saved_seq <= planned_at:
                 slots = fleet.used(number)
                 # Most chunks have no series so old, and finding out more looks at the whole fleet.
@@ -189,13 +220,20 @@ class Tending:
                 else:
                     locked.snapshot()
 
+    def _inherit(self, fleet: Fleet, number: int) -> None:
+        with self._saving.locked(fleet, number) as locked:
+            if locked:
+                locked.changed, rules = True, self._mutes.rules(locked.sql)
+                locked.new_models = inherit(locked.sql, fleet, number, rules, locked.lost)
+                locked.snapshot()
+
     def _order(self, fleet: Fleet, number: int) -> None:
         own = _orders().where(*_of(fleet.key, number))
-        with self._locked(fleet, number) as locked:
+        with self._saving.locked(fleet, number) as locked:
             if not locked or locked.connection.execute(own).first():
                 return
             due = wants_training(
-                fleet.series[span(number)], fleet.spec, self.backfills, time.time()
+                fleet.series[span(number)], fleet.spec, self._backfills, time.time()
             )
             if due.any():
                 try:
@@ -211,7 +249,7 @@ class Tending:
     def _collect(self, fleet: Fleet, number: int) -> None:
         own = _of(fleet.key, number)
         ended = _orders().add_columns(trainings.c.slots, trainings.c.result, jobs.c.error)
-        with self._locked(fleet, number) as locked:
+        with self._saving.locked(fleet, number) as locked:
             order = locked and locked.connection.execute(ended.where(*own)).first()
             if not locked or not order or order.state in UNFINISHED:
                 return
@@ -223,8 +261,7 @@ class Tending:
             locked.changed = True
             if result:
                 changes.fit_to_spec(fleet, number)
-                sql = Sql.within(connection)
-                locked.new_models = changes.install(sql, fleet, number, result, locked.lost)
+                locked.new_models = changes.install(locked.sql, fleet, number, result, locked.lost)
                 # A fleet's thousands of jobs would bury those that people made.
                 withdraw(connection, [order.job])
             else:
@@ -234,48 +271,6 @@ class Tending:
             report(connection, fleet.key, "training", problem)
             connection.execute(trainings.delete().where(*own))
             locked.snapshot()
-
-    @contextmanager
-    def _locked(self, fleet: Fleet, number: int) -> Iterator["_LockedChunk | None"]:
-        locked = None
-        try:
-            with self._database.write() as connection:
-                # Catching up may have found that the chunk was lost with its commits.
-                if self._fleets.lock(Sql.within(connection), fleet) and number < len(fleet.chunks):
-                    locked = _LockedChunk(connection, fleet, number)
-                yield locked
-        except BaseException:
-            if locked and locked.changed:
-                fleet.clear()
-            raise
-        if locked and locked.seq:
-            fleet.chunks[number].mark_saved(locked.seq)
-            fleet.seq = locked.seq
-            fleet.lineage.confirm()
-
-
-class _LockedChunk:
-    """One chunk, while this process holds its watch's lock."""
-
-    def __init__(self, connection: sa.Connection, fleet: Fleet, number: int) -> None:
-        self.connection = connection
-        self._fleet = fleet
-        self._number = number
-        self.seq = 0
-        self.new_models: dict[int, Model] = {}
-        self.lost: history.Lost = []
-        # Whether memory is ahead of the database, and so worthless unless the commit succeeds.
-        self.changed = False
-
-    def snapshot(self, gone: list[int] | None = None) -> None:
-        fleet, number, sql = self._fleet, self._number, Sql.within(self.connection)
-        edited, members = fleet.chunks[number].revision != fleet.revision, len(fleet.groups.members)
-        changed, self.changed = self.changed, True
-        changes.fit_to_spec(fleet, number)
-        changes.review(fleet, number, gone or [])
-        self.changed = changed or edited or bool(gone) or members != len(fleet.groups.members)
-        self.seq = journal.save(sql, fleet, number, self.new_models, self.lost)
-        report_lost(self.connection, fleet.key, fleet.spec, self.lost)
 
 
 def _orders() -> sa.Select[*tuple[int, int, str, str | None]]:

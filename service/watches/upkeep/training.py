@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import orjson
 import sqlalchemy as sa
 
 from adesn.core import DataError, Model, Series, fit_each
 from adesn.service.base.settings import Settings
+from adesn.service.incidents.mutes import Mutes, covered, matching
 from adesn.service.jobs.run import Run
 from adesn.service.storage.database import Database, Sql
 from adesn.service.watches.rows.records import ROW, Records
@@ -53,7 +55,7 @@ class _Trainee:
         return int(self.rows["index"][0] if len(self.rows) else self.state["index"] + 1)
 
 
-def train_fleet(database: Database, settings: Settings, run: Run) -> None:
+def train_fleet(database: Database, mutes: Mutes, settings: Settings, run: Run) -> None:
     order = sa.select(trainings, watches.c.spec).join(watches).where(trainings.c.job == run.id)
     lost: history.Lost = []
     with database.read() as connection:
@@ -67,6 +69,10 @@ def train_fleet(database: Database, settings: Settings, run: Run) -> None:
     wanting = [each for each in trainees if wants_backfill(each.state, spec)]
     problem = _backfill(settings, spec, wanting, run.report)
     ready = [each for each in trainees if wants_model(each.state, spec, time.time())]
+    for each in ready:
+        windows = matching(mutes.rules(), {"watch": spec.name} | orjson.loads(each.key))
+        times = each.rows["index"] * spec.step_seconds + each.state["phase"]
+        each.rows = each.rows[~(each.rows["muted"] | covered(windows, times))]
     for start in range(0, len(ready), FITTED_TOGETHER):
         run.report(start / len(ready))
         _fit(spec, ready[start : start + FITTED_TOGETHER])

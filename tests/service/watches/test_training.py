@@ -4,7 +4,7 @@ import pytest
 from adesn.core import Series, Spec, fit
 from adesn.service.watches.spec import WatchSpec
 from adesn.service.watches.state import history
-from adesn.service.watches.state.fleet import SERIES
+from adesn.service.watches.state.series import SERIES
 from adesn.service.watches.upkeep.training import trial, wins
 from adesn.service.watches.upkeep.wants import wants_training
 from tests.harness import eventually, unique
