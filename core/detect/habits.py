@@ -23,6 +23,8 @@ FADE_BLOCKS = 1000.0  # in which a high peak falls by a factor e
 YOUNG_FADE = 0.3  # slow signals fade as age^-0.3 too: the first expectations were poor
 ZONE_FADE = 0.93  # of a zone's peaks, a visit
 
+CALMER = 0.8  # beyond this fall in the log of the typical change, the highest peaks fall too,
+ALWAYS_MOVING = 0.9  # in a series that moves this often
 ENERGY_REACH = 4.0  # one block counts as at most e^4 times the root mean square
 BLOCKS_A_RANK = 6.0  # a young series has seen too little to ask that a height recur eight times
 # A signal is scored above its lowest ranked peak, but within these logs over its typical one.
@@ -103,15 +105,27 @@ def _gate(signals: Record, habit: Record, signal: int) -> float:
     return max(math.exp(habit.typical + rise), least)
 
 
+@inlined
+def _calming(signals: Record) -> float:
+    """The log of how much calmer a series has just become, beyond what a night explains."""
+    typical = (habit_of(signals, 0).typical + habit_of(signals, 1).typical) / 2
+    if signals.blocks <= FIRST_BLOCKS or signals.moving < ALWAYS_MOVING:
+        signals.loudest = typical
+    calmer = max(signals.loudest - typical - CALMER, 0.0)
+    signals.loudest = max(signals.loudest - calmer, typical)
+    return float(calmer)
+
+
 @compiled
 def _close_block(signals: Record, tiny: float, drifting: bool) -> None:
     signals.blocks += 1
-    signals.block_rows = 0.0
+    signals.block_rows, calmer = 0.0, _calming(signals)
     for side in range(SIDES):
         if drifting and _SLOW >> side // 2 & 1:
             continue
         habit, floor = habit_of(signals, side), floor_of(signals, side // 2, tiny)
         fade = max(1 / FADE_BLOCKS, YOUNG_FADE / signals.blocks if _SLOW >> side // 2 & 1 else 0.0)
+        fade += calmer if _IN_UNITS >> side // 2 & 1 else 0.0
         _enter(habit, math.log(signals.peak[side] + floor), signals.blocks, fade)
         signals.gate[side], signals.peak[side] = _gate(signals, habit, side // 2), 0.0
 

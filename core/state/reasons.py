@@ -23,7 +23,7 @@ REASONS: tuple[str | None, ...] = (
     "The value has stayed below what was expected.",
     "The value is moving more erratically than usual.",
     "The value has stopped moving.",
-    "The value is out of line with the other targets.",
+    "The value is out of line with related series.",
     "The value is back near what was expected.",
 )
 SEVERITIES: tuple[str | None, ...] = (None, "warning", "critical")
@@ -60,7 +60,7 @@ _SENTENCES: dict[int, str] = {
     Reason.STAYED_BELOW: "{name} is {value}, and has stayed {side} {expected}.",
     Reason.ERRATIC: "{name} is moving erratically, and is {value}, {side} {expected}.",
     Reason.STUCK: "{name} has stopped moving at {value}, {side} {expected}.",
-    Reason.UNRELATED: "{name} is {value}, {side} {expected} that the other targets imply.",
+    Reason.UNRELATED: "{name} is {value}, {side} {expected} that related series imply.",
     Reason.RECOVERING: "{name} is {value}, back near {expected}.",
 }
 
