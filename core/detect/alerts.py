@@ -66,6 +66,7 @@ def _judge(
         return
     incident.sensitivity = min(incident.sensitivity, least)
     incidents.pursue(incident, signals, expectation, reading, tripped)
+    incident.muted += reading.seconds if seen.muted else 0.0
     incident.expected = incidents.expected_in(incident, reading)
     incident.anchor *= 1 - 1 / incidents.ANCHOR_ROWS
     signals.local *= 1 - 1 / incidents.ANCHOR_ROWS

@@ -66,7 +66,7 @@ def _has_settled(incident: Record, accept_after: float) -> bool:
 def is_due(incident: Record, accept_after: float) -> bool:
     """A leak that goes on growing is no new normal."""
     waited = accept_after if _has_settled(incident, accept_after) else LONGEST * accept_after
-    return bool(incident.rows >= LEAST_ROWS and incident.seconds >= waited)
+    return bool(incident.rows >= LEAST_ROWS and incident.seconds - incident.muted >= waited)
 
 
 @compiled

@@ -50,7 +50,7 @@ def anchor_for(signals: Record, reading: Record, kind: int) -> float:
 def begin(incident: Record, signals: Record, reading: Record, kind: int) -> None:
     incident.kind, incident.anchor = kind, anchor_for(signals, reading, kind)
     incident.sensitivity = LARGEST
-    incident.seconds = incident.abnormal = incident.calm = incident.size = 0.0
+    incident.seconds = incident.abnormal = incident.calm = incident.size = incident.muted = 0.0
     incident.grave = incident.critical = 0.0
     incident.up.distance = incident.up.share = incident.down.distance = incident.down.share = 0.0
     clear(incident.course)

@@ -162,7 +162,7 @@ def write_reply(frame: Record, reply: int) -> None:
         out = record(_predictions_in(reply), PREDICTION, j)
         out.value, out.lower, out.upper = outlook.forecast, outlook.lower, outlook.upper
         expected = incident_of(plan, frame.stream, j).expected
-        known = expectation_of(plan, frame.stream, j).unit
+        known = frame.accepted and expectation_of(plan, frame.stream, j).unit
         record(_judged_in(plan, reply), JUDGED, j).expected = expected if known else math.nan
     blamed = record(address_of(record(_judged_in(plan, reply), JUDGED, plan.targets)), BLAME, 0)
     target = int(clip(head.blamed, 0.0, plan.targets - 1.0))

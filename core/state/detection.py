@@ -204,6 +204,7 @@ INCIDENT = np.dtype(
             "kind",  # the Kind that opened it
             "anchor",  # what was expected of its first row, less the expectation
             "sensitivity",  # the least at which it would have opened
+            "muted",  # seconds of it, which bring its acceptance no nearer
             "abnormal",  # rows
             "calm",  # normal rows in a row
             "size",  # EWMA of its abnormal rows' distance in spreads

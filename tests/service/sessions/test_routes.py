@@ -40,7 +40,8 @@ def test_incidents_are_the_runs_of_alerts_however_rows_are_batched(api, model):
         session, alerts = api.session(model), []
         for at in range(0, 500, size):
             alerts += api.steps(session, values[at : at + size].tolist())["alert"]
-        listings.append(api.ok("GET", f"/v1/sessions/{session}/incidents")["items"])
+        found = api.ok("GET", f"/v1/sessions/{session}/incidents")["items"]
+        listings.append([each | dict.fromkeys(("id", "group", "session")) for each in found])
     assert listings[0] == listings[1]
     newest, *_, oldest = listings[0]
     assert (oldest["first_seq"], oldest["ongoing"]) == (101, False)
