@@ -124,8 +124,10 @@ class Tending:
         self._record_at = began + (time.monotonic() - began) / RECORDING_SHARE
 
     def apply_edits(self, fleet: Fleet) -> None:
-        """Do now for the chunks that alert what planning would do for all."""
-        for number in np.flatnonzero(_by_chunk(fleet.series["alert"])).tolist()[:EDITED_AT_ONCE]:
+        """Do now for some chunks, first those that alert, what planning would do for all."""
+        order = np.argsort(_by_chunk(fleet.series["alert"]) == 0, kind="stable")
+        used = _by_chunk(fleet.series["serial"] > 0)[order] > 0
+        for number in order[used][:EDITED_AT_ONCE].tolist():
             self._do(_Chore(fleet.key, number, partial(self._save, planned_at=fleet.seq)))
 
     def delete_series(self, fleet: Fleet, slot: int) -> None:

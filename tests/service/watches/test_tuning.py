@@ -16,7 +16,7 @@ def test_patch_changes_only_what_it_names_and_acts_on_open_incidents(api):
     assert changed["spec"] == before | {"min_deviation": "50%"}
     assert (shop.one()["alert"], shop.incidents(state="open")) == (False, [])
     api.ok("PATCH", shop.path, {"min_deviation": 5})
-    assert len(shop.go(3, a=30).incidents(state="open")) == 1
+    assert len(shop.incidents(state="open")) == 1
     assert "erase" in problem(api.patch(shop.path, json={"step_seconds": 30}), 409)
     assert "min_history" in problem(api.patch(shop.path, json={"history": 50}), 422)
     assert "Unknown" in problem(api.patch(shop.path, json={"sensitive": 1}), 422)
