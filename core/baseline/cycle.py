@@ -119,7 +119,7 @@ def _close_hour(cycle: Record, spread: float) -> None:
     if cycle.week_visits[at]:
         usual, earlier = cycle.week_usual[at], away + cycle.week_latest[at] - seen
         agreed = median3(usual, earlier + 7 * cycle.growth, away) - usual
-        if abs(agreed) > WEEK_AGREED * spread:
+        if abs(agreed) > WEEK_AGREED * spread and passage.health != Health.CHANGED.value:
             usual += agreed
         if passage.health == Health.HEALTHY.value:
             usual += WEEK_RATE * clip(away - usual, -REACH * spread, REACH * spread)
@@ -187,7 +187,7 @@ def _read_week(cycle: Record, reading: Record, place: float, spread: float) -> N
     once = _between(cycle.once, place)[0]
     if abs(once - week) > spread:  # one week cannot tell a weekend from a fault: either may come
         low, high = min(low, once), max(high, once)
-        cycle.week_echo = _echo(cycle.week_echo, reading.value - reading.day, week, once)
+        cycle.week_echo = _echo(cycle.week_echo, reading.former - reading.day, week, once)
         week = once if cycle.week_echo > 0 else week
     reading.week = week
     reading.low += low - week
@@ -205,7 +205,7 @@ def _read_day(cycle: Record, reading: Record, place: float, at: int) -> None:
     if cycle.visits[at] == 1:
         other = cycle.latest[at] + cycle.growth
         low, high = min(low, other), max(high, other)
-        cycle.day_echo = _echo(cycle.day_echo, reading.value, day, other)
+        cycle.day_echo = _echo(cycle.day_echo, reading.former, day, other)
         day = other if cycle.day_echo > 0 else day
     reading.day, reading.low, reading.high = day, low - day, high - day
 

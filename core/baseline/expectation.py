@@ -20,12 +20,15 @@ LEVEL_ROWS = 720.0  # or this with short steps and no day
 LEAST_LEVEL_ROWS = 12.0
 SLOPE_MEMORY = 4.0  # times that of the level
 MIDDLE_MEMORY = 14.0
+CARRIED = 1 / 6  # a slope is carried on for at most this share of the rows behind it
+IDLE_FADE = 3.0  # steps without learning that one healthy row makes up for
 SPREAD_MEMORY = 6.0
 LEAST_SPREAD_ROWS = 120.0
 ZONE_CYCLES = 7.0
 ZONE_SHARE = 0.8  # of a zone's own spread, beside that of the whole cycle
 REACH = 3.0  # spreads that a Huber step looks at
 DOUBTED_EVERY = 8  # of rows that may be the start of a fault, one in so many is learnt from
+HURRIED_ROWS = 60.0
 PLAIN = 4.0  # a feature of the cycle this many of its misses high is believed in any case
 
 SIZEABLE = 10.0  # spreads above zero, from which growth is relative
@@ -83,14 +86,16 @@ def read(expectation: Record, reading: Record, seen: Record) -> None:
     if not expectation.unit:
         expectation.origin, expectation.unit, expectation.scale = seen.centre, seen.spread, 1.0
     reading.value = standard(expectation, seen.actual)
+    change, reading.former = expectation.change, reading.value
+    if change.seconds:
+        reading.former = (reading.value - change.shift) / change.gain
     reading.zero = standard(expectation, 0.0)
     step = ROW_SECONDS if math.isnan(seen.step_seconds) else seen.step_seconds
     reading.step, reading.seconds = step, step * seen.steps
     if not math.isnan(seen.actual):
         if not expectation.rows:
             expectation.level = expectation.middle = reading.value
-        # A slope is carried on for no longer than half the time that it was learnt over.
-        carried = clip(expectation.rows / 2 - expectation.idle, 0.0, seen.steps)
+        carried = clip(CARRIED * expectation.rows - expectation.idle, 0.0, seen.steps)
         expectation.level += expectation.slope * carried
         expectation.idle += seen.steps
     position, spread = seen.position + expectation.ahead, expectation.spread
@@ -100,7 +105,7 @@ def read(expectation: Record, reading: Record, seen: Record) -> None:
     expectation.zone = reading.zone
     reading.zone_ratio = _zone_ratio(expectation)
     _blend(expectation, reading)
-    reading.expected, change = reading.usual, expectation.change
+    reading.expected = reading.usual
     if change.seconds:
         reading.expected = change.shift + change.gain * reading.usual
         reading.low = change.shift + change.gain * reading.low
@@ -171,8 +176,11 @@ def _grow(expectation: Record, reading: Record) -> None:
 
 
 @inlined
-def learn(expectation: Record, reading: Record, health: int, doubted: bool) -> None:
-    """Take the row just read. Only a healthy one moves the expectation."""
+def learn(expectation: Record, reading: Record, health: int, doubted: bool, hurried: bool) -> None:
+    """Take the row just read. Only a healthy one moves the expectation.
+
+    One that is `doubted` moves it less, and one that is `hurried` moves the level more.
+    """
     change = expectation.change
     cycle.take(expectation.cycle, reading, Health.CHANGED.value if change.seconds else health)
     if health != Health.HEALTHY.value:
@@ -184,10 +192,13 @@ def learn(expectation: Record, reading: Record, health: int, doubted: bool) -> N
         reach = REACH * reading.spread
         change.shift += clip(reading.value - reading.expected, -reach, reach) * min(4 / memory, 0.2)
     else:
-        expectation.idle = 0.0
+        expectation.idle = max(expectation.idle - IDLE_FADE, 0.0)
         _grow(expectation, reading)
         if learns:
             _learn_estimates(expectation, reading, memory)
+        if hurried:
+            reach, level = REACH * reading.spread, expectation.level
+            expectation.level += clip(reading.value - level, -reach, reach) / HURRIED_ROWS
     if learns:
         _learn_spread(expectation, reading, memory)
 

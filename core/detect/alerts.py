@@ -14,6 +14,9 @@ from adesn.core.state.detection import Health
 from adesn.core.state.records import LARGEST
 
 LASTING_CYCLES = 0.75  # an incident that is longer is no event within the cycle
+# With no cycle to go by, a series that wanders soon leaves a frozen expectation behind.
+WANDER = 6.0  # the spread grows by this x wandering x the time since learning, over the age
+SETTLED, MOST_WANDERING = 1.2, 3.0  # in spreads over usual changes
 YOUNG_REACH = 30.0  # training spreads, within which values are held until they can be judged
 
 
@@ -43,6 +46,24 @@ def _health(incident: Record, expectation: Record) -> int:
 
 
 @inlined
+def _wandering(expectation: Record, signals: Record) -> float:
+    """0 for noise around a level, and more the further a series strays for its size of move."""
+    return clip(expectation.spread / (signals.movement + 1e-100) - SETTLED, 0.0, MOST_WANDERING)
+
+
+@inlined
+def _meets_its_cycle(expectation: Record, signals: Record, reading: Record) -> bool:
+    """Whether slow moves may be the cycle, seen for the first time."""
+    unknown = expectation.cycle.period > 0 and math.isnan(reading.day)
+    return unknown and _wandering(expectation, signals) > 0
+
+
+@inlined
+def _idle_share(expectation: Record) -> float:
+    return clip((expectation.idle - 1) / (expectation.rows + 1), 0.0, 2.0)
+
+
+@inlined
 def _judge(
     expectation: Record,
     signals: Record,
@@ -57,6 +78,8 @@ def _judge(
     teach = not (seen.muted or expectation.warming)
     if habits.note(signals, options.sensitivity, teach) and seen.ready:
         kind, least = scorer.score(signals, expectation, reading, options.sensitivity, weights)
+        if kind == Kind.SUSTAINED.value and _meets_its_cycle(expectation, signals, reading):
+            least = math.inf
     if least > options.sensitivity and _is_confirmed(incident, expectation, reading):
         kind, least = Kind.SUDDEN.value, 0.0
     tripped = least <= options.sensitivity
@@ -78,9 +101,22 @@ def _judge(
 def accept(expectation: Record, signals: Record, incident: Record, options: Record) -> None:
     """End the open incident by taking what it has shown as normal."""
     changes.accept(expectation, signals, incident, options.accept_after_seconds)
-    if incident.kind == Kind.STUCK.value:
-        signals.moving = 0.0
     incidents.end(incident, signals, expectation)
+
+
+@inlined
+def _learn(
+    expectation: Record, signals: Record, incident: Record, reading: Record, seen: Record
+) -> None:
+    if not incident.rows:
+        signalling.learn(signals, reading, seen, expectation.scale)
+    hurried = _meets_its_cycle(expectation, signals, reading)
+    drifting = signalling.is_drifting(signals) and not hurried
+    expecting.learn(expectation, reading, _health(incident, expectation), drifting, hurried)
+    if expectation.cycle_rows == 1:
+        habits.forget_first_cycle(signals)
+    habits.note_zone(signals, reading.zone)
+    habits.end_row(signals, reading.tiny, incident.rows > 0, drifting)
 
 
 @inlined
@@ -97,21 +133,19 @@ def _take(
         middle = signals.last if signals.rows else 0.0
         reach = YOUNG_REACH * max(signals.movement, 1.0)
         reading.value = clip(reading.value, middle - reach, middle + reach)
+    if math.isnan(reading.day):
+        reading.spread *= 1 + WANDER * _wandering(expectation, signals) * _idle_share(expectation)
     signalling.measure(signals, expectation, reading, seen)
     _judge(expectation, signals, incident, reading, seen, options, weights)
     if not incident.rows:
         signalling.follow(signals, reading)
     if expectation.warming:
         changes.warm(expectation, signals, reading, not incident.rows)
-    elif not seen.muted:
-        if not incident.rows:
-            signalling.learn(signals, reading, seen, expectation.scale)
-        drifting = signalling.is_drifting(signals)
-        expecting.learn(expectation, reading, _health(incident, expectation), drifting)
-        if expectation.cycle_rows == 1:
-            habits.forget_first_cycle(signals)
-        habits.note_zone(signals, reading.zone)
-        habits.end_row(signals, reading.tiny, incident.rows > 0, drifting)
+    elif not seen.muted and not (
+        expectation.change.seconds and signals.still and not incident.rows
+    ):
+        # A change to a constant says nothing of how the series will scatter when it is back.
+        _learn(expectation, signals, incident, reading, seen)
     if incident.rows and not seen.muted and changes.is_due(incident, options.accept_after_seconds):
         accept(expectation, signals, incident, options)
 
@@ -133,10 +167,11 @@ def update(
     if math.isnan(seen.actual):
         incident.expected += incident.anchor if incident.rows else 0.0
     else:
-        if expectation.change.seconds and changes.watch_return(expectation, signals, reading):
+        changed = expectation.change.seconds > 0
+        if changed and changes.watch_return(expectation, signals, reading):
             incident.expected, incident.rows = reading.usual, 0.0
             signalling.rest(signals)
-        else:
+        elif changed == (expectation.change.seconds > 0):  # or the reading is out of date
             _take(expectation, signals, incident, reading, seen, options, weights)
         pace.follow(expectation, reading, not (incident.rows or signals.drift_rows))
         incident.value, signals.last = seen.actual, reading.value

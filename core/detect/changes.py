@@ -93,6 +93,8 @@ def accept(expectation: Record, signals: Record, incident: Record, accept_after:
         expectation.cycle.growth = expectation.cycle.change
         _forget_former(expectation)
     expectation.spread = max(expectation.spread, miss)
+    if signals.still > incident.rows / 2:
+        signals.moving = 0.0
     signals.local = signals.lagging = signals.still = signals.relation.rows = 0.0
 
 

@@ -29,7 +29,8 @@ BRIEF_HOURS = 6.0  # a sudden incident that is shorter is not taken for a part o
 
 # An incident is critical once it has been far away, and by much, for long enough.
 FAR = 5.0  # spreads
-MUCH = 0.15  # of the expectation
+GRAVE_KEPT = 0.9  # of the rows so far, with each that is not so
+MUCH = 0.2  # of the expectation
 GRAVE_SECONDS = 300.0
 FEWEST_ROWS, MOST_ROWS = 2.0, 20.0  # that this takes; one is enough if it stands for a day
 SPARSE_ROWS = 4.0  # more are asked of a series that seldom moves, whose every event looks far
@@ -109,7 +110,10 @@ def _grade(incident: Record, signals: Record, reading: Record, away: float, shar
     fewest = 1 if reading.step >= DAY else FEWEST_ROWS
     needed = clip(GRAVE_SECONDS / reading.step, fewest, MOST_ROWS)
     needed += SPARSE_ROWS * (1 - signals.moving)
-    incident.grave += abs(away) >= FAR and share >= MUCH
+    # A job that ends a little early, or a relation alone, leaves the value within its own range.
+    within = abs(signalling.beyond(reading)) < NEAREST * reading.spread
+    grave = abs(away) >= FAR and share >= MUCH and not within
+    incident.grave = incident.grave + 1 if grave else incident.grave * GRAVE_KEPT
     lasting = abs(away) >= VERY_FAR and share >= LITTLE and incident.seconds >= LONG_SECONDS
     if incident.grave >= needed - 0.5 or (lasting and incident.abnormal >= needed):
         incident.critical = 1.0
@@ -153,6 +157,7 @@ def pursue(
     stuck = incident.kind == Kind.STUCK.value and signals.still > 0
     if not (far or stuck or tripped):
         incident.calm += 1
+        incident.grave *= GRAVE_KEPT
         incident.reason = Reason.RECOVERING.value
         return
     incident.abnormal += 1

@@ -28,6 +28,7 @@ STILL = 0.01  # usual changes, under which a value has not moved
 DRIFT = 1.8  # a slow signal above this may be the start of a fault,
 DRIFT_ROWS = 4320.0  # for so long at most
 RELATED = 0.6  # the share of a target's variance that its partner must explain
+APART = 5.0  # spreads between its own expectation and what a partner implies
 RELATED_ROWS = 50
 
 
@@ -66,6 +67,11 @@ def measure(signals: Record, expectation: Record, reading: Record, seen: Record)
     now, value, tiny, scale = signals.now, reading.value, reading.tiny, expectation.scale
     if not signals.rows:
         signals.last = value
+    if signals.cyclic == math.isnan(reading.day):  # the tables have come to be known, or run out
+        signals.cyclic = not signals.cyclic
+        signals.local = signals.lagging = clip(
+            signals.last - reading.expected, min(signals.local, 0.0), max(signals.local, 0.0)
+        )
     reading.forecast = value if math.isnan(seen.forecast) else standard(expectation, seen.forecast)
     # The forecast and the last value follow a fault, and then the recovery surprises them.
     local = outside(reading, signals.local) / scale
@@ -99,6 +105,10 @@ def measure(signals: Record, expectation: Record, reading: Record, seen: Record)
         reading.implied = _implied(signals.relation, seen.partner)
     if not math.isnan(reading.implied):
         away = clip((value - reading.implied) / (signals.relation.residual + tiny), -SOFT, SOFT)
+        # A job of its own, or a fault of the partner's, is nothing against this series.
+        own, apart = abs(value - reading.expected), abs(reading.expected - reading.implied)
+        if (apart > APART * reading.spread and own < apart) or _has_job(reading):
+            reading.implied, away = math.nan, 0.0
     _smooth(signals, RELATION, away, RELATION_ROWS)
 
 
@@ -119,6 +129,12 @@ def _learn_relation(relation: Record, reading: Record, partner: float) -> None:
 
 
 @inlined
+def _has_job(reading: Record) -> bool:
+    """Whether its own tables expect a sharp edge nearby, which a partner need not share."""
+    return bool(reading.timing_high - reading.timing_low > 2 * APART * reading.spread)
+
+
+@inlined
 def learn(signals: Record, reading: Record, seen: Record, scale: float) -> None:
     """Let a healthy row shape the signals' scales."""
     signals.rows += 1
@@ -132,7 +148,7 @@ def learn(signals: Record, reading: Record, seen: Record, scale: float) -> None:
     signals.error = flush(ewma(signals.error, min(error, ECHO * local), slow))
     recent = ewma(signals.recent_error, min(error, ECHO * local), max(fresh, 1 / RECENT_ROWS))
     signals.recent_error = max(recent, 0.1 * signals.error)
-    if not math.isnan(seen.partner):
+    if not math.isnan(seen.partner) and not _has_job(reading):
         _learn_relation(signals.relation, reading, seen.partner)
 
 

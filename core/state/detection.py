@@ -73,7 +73,7 @@ EXPECTATION = np.dtype(
             "origin",
             "unit",  # 0 before the first row
             "rows",  # learnt from
-            "idle",  # steps since the latest of them
+            "idle",  # recent steps that were not
             "level",  # Holt's level and slope a step
             "slope",
             "middle",  # a much slower EWMA of the value
@@ -152,6 +152,7 @@ SIGNALS = np.dtype(
             "last",  # value
             "local",  # EWMA of the distance from the expectation
             "lagging",  # EWMA of that, which a ramp leaves further behind
+            "cyclic",  # 1 if the cycle's table knew the latest row
             "last_local",  # the LOCAL signal one row ago, and two
             "earlier_local",
             "movement",  # EWMAs of the absolute change,
@@ -239,6 +240,7 @@ READING = np.dtype(  # one row beside its expectation, in standard units
     [
         *float_fields(
             "value",
+            "former",  # what it would be, were it not for an accepted change
             "zero",  # where the target's own zero lies
             "step",  # in seconds
             "seconds",  # since the row before

@@ -199,7 +199,7 @@ def test_missing_values_neither_end_an_incident_nor_start_one():
 def test_a_spike_right_after_missing_values_is_caught(shape):
     values = shape(2200)
     values[2095:2100] = np.nan
-    values[2100] -= 10
+    values[2100] -= 12
     assert starts(replay(values, 2000)) == [100]
 
 

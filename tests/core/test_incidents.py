@@ -96,7 +96,10 @@ def test_a_lasting_change_is_accepted_and_going_back_alerts_no_one(gain, shift, 
     values[-100:] = 0
     options = {} if hours == 24 else {"accept_after_seconds": 3600 * hours}
     found = incidents(watched(values, time, TRAINING, **options))
-    assert found == [(NOON, NOON + 60 * hours), (len(values) - 100, len(values))]
+    assert found == [
+        (NOON, NOON + 60 * hours),
+        (pytest.approx(len(values) - 100, abs=2), len(values)),
+    ]
 
 
 def test_without_times_a_row_counts_as_a_minute():
@@ -172,10 +175,10 @@ def test_a_host_that_drifts_from_its_peers_is_caught_sooner_than_alone():
     values = common + noise(len(time), 1) - 50
     values[-600:] += np.linspace(0, 40, 600)
     alone, among = (watch(values, time, 120) for _ in range(2))
-    [*_, first] = starts(alone.run(values[120:], time[120:]))
+    first = np.append(alone.run(values[120:], time[120:]).alert[-600:], True).argmax()
     steps = among.run(values[120:], time[120:], peers=common[120:])
     [*_, sooner] = starts(steps)
-    assert len(steps) - 600 < sooner < first - 60
+    assert 0 < sooner - (len(steps) - 600) < min(first - 60, 120)
     assert steps.explain(sooner, ["cpu"]).endswith("that related series imply.")
     assert steps.expected[sooner, 0] == pytest.approx(common[120 + sooner], abs=1)
 

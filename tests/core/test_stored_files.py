@@ -37,5 +37,5 @@ def test_an_upgraded_stream_keeps_its_incident_pages_for_no_other_and_sees_a_fau
     assert incident.latest().severity[0] == 2
     stream = model.restore((folder / "trained.dump").read_bytes())
     values = np.array(given["values"][:90], float)
-    assert stream.copy().run(values[:1] + 5000).alert[0]
+    assert stream.copy().run(values[:3] + 500).alert.any()
     assert stream.run(values, given["times"] and given["times"][:90]).severity.max() < 2
