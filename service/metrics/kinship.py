@@ -13,6 +13,8 @@ POD_LABELS = ("pod", "pod_name", "kubernetes_pod_name", "k8s_pod_name")
 # These name something that is expected to come and go.
 PASSING_LABELS = (*POD_LABELS, "k8s_pod_uid", "service_instance_id", "container_id")
 INSTANCE_LABELS = (*PASSING_LABELS, "instance", "host", "hostname", "host_name", "node")
+# A process that restarts is a new instance. Its number names nothing, since hosts share them.
+_PROCESS_LABELS = ("process_pid", "process_parent_pid")
 _SERVICE_NAMES = (
     "service",
     "app",
@@ -28,8 +30,9 @@ SERVICE_LABELS = (
 # These differ between pods of one workload, or between its releases.
 _INCIDENTAL = frozenset(
     "id name uid image version service_version pod_template_hash controller_revision_hash"  # noqa: SIM905
-    " pod_ip k8s_pod_ip k8s_node_name k8s_replicaset_name process_pid".split()
+    " pod_ip k8s_pod_ip k8s_node_name k8s_replicaset_name".split()
 )
+_OF_INSTANCE = frozenset((*INSTANCE_LABELS, *_PROCESS_LABELS))
 # What Kubernetes adds to a workload's name: one part, and before it any that look generated.
 _POD_SUFFIX = re.compile(r"(-([bcdfghj-np-tv-xz]{5,}|[a-z]*\d[a-z\d]*))*-[^-]*$")
 
@@ -52,13 +55,14 @@ def identify(labels: Mapping[str, str]) -> Kinship:
     service = [labels.get(name) for name in SERVICE_LABELS]
     instance = [labels.get(name) for name in INSTANCE_LABELS]
     passing, pods = any(instance[: len(PASSING_LABELS)]), instance[: len(POD_LABELS)]
+    instance += [labels[name] for name in _PROCESS_LABELS if name in labels]
     # Under one job, as with the kubelet's metrics, only a pod's name may tell workloads apart.
     service += [pod.partition("-")[0] for pod in pods if pod and "-" in pod]
     own = orjson.dumps(service if any(service) or any(instance) else labels)
     alike = [
         pair
         for pair in labels.items()
-        if pair[0] not in INSTANCE_LABELS and not (passing and pair[0] in _INCIDENTAL)
+        if pair[0] not in _OF_INSTANCE and not (passing and pair[0] in _INCIDENTAL)
     ]
     workloads = [_POD_SUFFIX.sub("", pod[:253]) for pod in pods if pod and "-" in pod]
     metric, kin = labels.get(NAME, "").encode(), orjson.dumps([alike, workloads])

@@ -3,22 +3,27 @@
 import math
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 import re2
 
 from adesn.service.base.errors import quoted
+from adesn.service.metrics.labels import metric_name
 
 BACKTRACKING_SECONDS = 0.01
 
 # The parts of a pattern that can stand for punctuation, after those in which it is syntax.
 _PIECE = re.compile(
-    r"""(?P<syntax> \(\?[-a-zA-Z]*[:)] | \\[pPx]\{[^}]*\} | \{[\d,]*\} )
+    r"""(?P<syntax> \(\?[-a-zA-Z]*[:)] | \(\?P?<\w+> | \{[\d,]*\} )
       | \\Q (?P<quoted> .*? ) (?: \\E | \Z )
-      | (?P<set> \[ \^?+ \]?+ (?: \[:\^?\w+:\] | \\. | [^\]] )*+ \] )
-      | (?P<mark> \\[^\w:] | [-/ ] )
-      | \\.""",
+      | (?P<character>
+            \[ \^?+ \]?+ (?: \[:\^?\w+:\] | \\. | [^\]] )*+ \]
+          | \\ (?: [pPx]\{[^}]*\} | [pP]. | x.. | [0-7]{1,3} | . )
+          | [^\w.*+?()|^$\x80-\U0010ffff] )""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
+_PUNCTUATION = [each for each in map(chr, range(128)) if metric_name(f"a{each}") != f"a{each}"]
+_PREFIXED = re.compile("_[0-9]")
 
 Test = Callable[[str], object]
 
@@ -63,10 +68,21 @@ def for_metric_names(pattern: str) -> str:
     def widen(piece: re.Match[str]) -> str:
         if piece["quoted"] is not None:
             return for_metric_names(literal(piece["quoted"]))
-        wanted = piece["set"] and piece[0][1] != "^" and any(map(linear(piece[0]), ".-/ "))
-        return f"(?:{piece[0]}|_)" if wanted or piece["mark"] else piece[0]
+        wanted = piece["character"] and _is_punctuation(piece[0])
+        return f"(?:{piece[0]}|_)" if wanted else piece[0]
 
     return _PIECE.sub(widen, pattern)
+
+
+def of_metric_name(test: Test) -> Test:
+    """The test, also of a name without the `_` that was put before its first digit."""
+    return lambda name: test(name) or (_PREFIXED.match(name) and test(name[1:]))
+
+
+@lru_cache(maxsize=256)
+def _is_punctuation(character: str) -> bool:
+    """A negated set is left as it is, since `[^_]` must not come to match `_`."""
+    return not character.startswith("[^") and any(map(linear(character), _PUNCTUATION))
 
 
 def literal(value: str) -> str:

@@ -53,7 +53,7 @@ class Matcher:
         else:
             if label == NAME:
                 self.value = patterns.for_metric_names(value)
-                self._test = patterns.linear(self.value)
+                self._test = patterns.of_metric_name(patterns.linear(self.value))
 
     def accepts(self, value: str) -> bool:
         return bool(self._test(value)) == self._wanted

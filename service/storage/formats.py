@@ -87,6 +87,7 @@ def _name_entry(entry: Document) -> None:
 def _name_snapshot(snapshot: Document) -> None:
     about = orjson.loads(snapshot.pop("about")[0])
     snapshot["revision"], snapshot["model_digest"], snapshot["failures"] = about
+    snapshot["selector_digest"] = 0
     coming = snapshot.pop("series.next")
     for place, name in enumerate(("next_yhat", "next_lower", "next_upper")):
         snapshot[f"series.{name}"] = coming[:, place]

@@ -86,7 +86,8 @@ class Monitor:
             "upkeep": self.tending.problem(key),
             "lock": blocked if key in self.fleets.blocked else None,
         }
-        found = recorded_problems(record) | self.ingestion.tallies[key].problems()
+        intake = self.ingestion.tallies[key].problems(self.fleets.by_key.get(key))
+        found = recorded_problems(record) | intake
         return found | {activity: text for activity, text in own.items() if text}
 
     async def tend(self) -> None:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import anyio.from_thread
 import anyio.to_thread
 import httpx
+import numpy as np
 import orjson
 import sqlalchemy as sa
 import structlog
@@ -18,7 +19,7 @@ from adesn.service.base.errors import Unavailable
 from adesn.service.base.settings import Settings
 from adesn.service.metrics import prometheus
 from adesn.service.metrics.labels import Labels
-from adesn.service.metrics.samples import Batch, BatchBuilder, Kind
+from adesn.service.metrics.samples import STALE, Batch, BatchBuilder, Kind
 from adesn.service.watches.monitor import Monitor
 from adesn.service.watches.state.fleet import series_key
 
@@ -94,6 +95,8 @@ class Poller:
             pieces = defaultdict(list)
             for labels, points in source.evaluate(query, owed * step, latest - owed + 1, step):
                 pieces[series_key(labels)].append(points)
+            running = self._monitor.call(partial(self._running_keys, key)).result()
+            _mark_vanished(pieces, running, latest * step, step)
             anyio.from_thread.run(self._monitor.write, partial(_batch, pieces), 0, key)
             done = True
         except prometheus.RemoteError as error:
@@ -121,9 +124,25 @@ class Poller:
             most = min(MOST_MISSED_STEPS, MOST_POINTS // len(fleet.slots))
         return min(max(first, latest - most), latest)
 
+    def _running_keys(self, key: int) -> list[bytes]:
+        if (fleet := self._monitor.fleets.by_key.get(key)) is None:
+            return []
+        return list(fleet.keys[(fleet.series["serial"] > 0) & ~fleet.series["ended"]])
+
     @cached_property
     def _http(self) -> httpx.Client:
         return prometheus.client()
+
+
+def _mark_vanished(
+    pieces: dict[bytes, list[prometheus.Points]], running: list[bytes], time: float, step: float
+) -> None:
+    """Give a stale marker to each result that is not there at `time`, as a recording rule would."""
+    marker = np.array([[time, STALE]])
+    for key in [*pieces, *(key for key in running if key not in pieces)]:
+        own = pieces.setdefault(key, [])
+        if not any(len(points) and points[-1, 0] > time - step / 2 for points in own):
+            own.append(marker)
 
 
 def _batch(pieces: dict[bytes, list[prometheus.Points]]) -> Batch:

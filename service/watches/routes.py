@@ -25,6 +25,7 @@ from adesn.service.watches.schemas import (
     Watch,
     WatchedSeries,
     WatchPatch,
+    WatchReplacement,
 )
 from adesn.service.watches.spec import WatchSpec
 from adesn.service.watches.state import history, journal
@@ -60,7 +61,7 @@ def get_watch(name: NameInPath, monitor: Wired[Monitor]) -> Watch:
 
 @router.put("/v1/watches/{name}")
 def put_watch(
-    name: NameInPath, body: WatchSpec, monitor: Wired[Monitor], erase: bool = False
+    name: NameInPath, body: WatchReplacement, monitor: Wired[Monitor], erase: bool = False
 ) -> Watch:
     """Make or change a watch. A change that would erase its history and models needs `erase`."""
     if body.name != name:

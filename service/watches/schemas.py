@@ -1,9 +1,9 @@
 from collections.abc import Iterable
 from copy import copy
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 from pydantic_core import PydanticUndefined
 
 from adesn.core import StreamOptions
@@ -120,6 +120,14 @@ else:
     PreviewRequest = _some_of(
         "PreviewRequest", [*StreamOptions.model_fields, "preset"], {"min_deviation": "20%"}
     )
+
+
+class WatchReplacement(WatchSpec):
+    """A watch. Some fields that it leaves out keep their stored values."""
+
+    @model_validator(mode="after")
+    def _check_watch(self) -> Self:
+        return self  # Its fields are checked against each other once those have been added.
 
 
 class PreviewQuery(Paging):

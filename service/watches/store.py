@@ -65,10 +65,12 @@ class Watches:
         """Unless `erase` says so, nothing is lost: not by a change, nor by a field left out."""
         if any(spec.name == each.name for each in self._configured or ()):
             raise Conflict("This watch comes from the config file. Change it there and reload.")
-        if (record := self._locked(connection, spec.name)) is not None:
-            stored = WatchSpec.model_validate(record["spec"])
-            if not erase:
-                spec = _keeping(spec, stored, set(ROW_OPTIONS) - {"query"})
+        record = self._locked(connection, spec.name)
+        stored = None if record is None else WatchSpec.model_validate(record["spec"])
+        if stored is not None and not erase:
+            spec = _keeping(spec, stored, set(ROW_OPTIONS) - {"query"})
+        spec = spec.changed({})  # Only now are all its fields there to be checked together.
+        if stored is not None:
             if (changed := spec.other_rows(stored)) and not erase:
                 raise Conflict(
                     f"Another {listed(changed)} would erase the watch's history and models. "

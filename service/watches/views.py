@@ -47,7 +47,7 @@ def states(fleet: Fleet, now: float) -> NDArray[np.int64]:
     """Each slot's place in `STATES`, or -1 if it is free or no longer selected."""
     series = fleet.series
     enough = series["rows"] - series["tried_rows"] >= fleet.spec.min_history
-    silent, ended, _ = presence(series, fleet.spec, now)
+    silent, ended, _ = presence(series, fleet.spec, now, fleet.outage)
     hidden, live = (series["serial"] == 0) | series["unmatched"], series["version"] > 0
     # One that was marked stale is not trained.
     tests = [hidden, ended, silent, live, enough & ~series["ended"]]
@@ -211,7 +211,7 @@ def page(items: list[Item], paging: Paging) -> Page[Item]:
 
 def read_fleet(fleet: Fleet, rules: Sequence[Rule]) -> Readings:
     now, spec = time.time(), fleet.spec
-    silent, ended, _ = presence(fleet.series, spec, now)
+    silent, ended, _ = presence(fleet.series, spec, now, fleet.outage)
     slots = np.flatnonzero((fleet.series["serial"] > 0) & ~ended)
 
     def column(name: str) -> Records:

@@ -10,19 +10,22 @@ from numpy.typing import NDArray
 from adesn.service.base.limits import Limits
 from adesn.service.metrics.samples import STALE_BITS, Discard, Kind
 from adesn.service.watches.intake.routing import Share
+from adesn.service.watches.intake.waitlist import Waitlist
 from adesn.service.watches.rows.kinds import IS_TOLD
 from adesn.service.watches.rows.records import new_samples
 from adesn.service.watches.state.entries import Entry, in_order
 from adesn.service.watches.state.fleet import Fleet
-from adesn.service.watches.state.presence import presence
 
 Slots = NDArray[np.int64]
 
 
 class Draft:
-    def __init__(self, fleet: Fleet, shares: Sequence[Share], room: int, limits: Limits) -> None:
+    def __init__(
+        self, fleet: Fleet, shares: Sequence[Share], room: int, waitlist: Waitlist, limits: Limits
+    ) -> None:
         """`room` is how many more series the server may hold."""
         self._fleet = fleet
+        self._waitlist = waitlist
         self._now = time.time()
         self._latest = self._now + limits.clock_skew_seconds
         self._most_members = limits.watched_series
@@ -47,27 +50,24 @@ class Draft:
         return (share.times >= 0) & (share.times <= self._latest)
 
     def _start(self, shares: Sequence[Share], slots: Sequence[Slots], room: int) -> None:
-        wanted: dict[bytes, int] = {}
+        kinds: dict[bytes, int] = {}
+        times: dict[bytes, float] = {}
         for share, own in zip(shares, slots, strict=True):
             if own.min() < 0:
                 # Only a usable sample starts a series.
                 usable = self._timely(share) & np.isfinite(share.values) & (own[share.owners] < 0)
-                kinds = self._kinds(share).tolist()
-                wanted |= {share.keys[at]: kinds[at] for at in np.unique(share.owners[usable])}
-        if not wanted:
+                firsts, sent = np.full(len(own), np.inf), self._kinds(share).tolist()
+                np.minimum.at(firsts, share.owners[usable], share.times[usable])
+                for at in np.flatnonzero(firsts < np.inf).tolist():
+                    key = share.keys[at]  # It may come more than once.
+                    kinds[key], times[key] = sent[at], min(firsts[at], times.get(key, np.inf))
+        if not kinds:
             return
-        self.added = max(min(room, len(wanted)), 0)
-        free = self._fleet.free_slots(self.added).tolist()
-        if self.added < len(wanted):
-            free += self._giving_way(np.concatenate(slots)).tolist()
-        self._new = {key: (slot, wanted[key]) for key, slot in zip(wanted, free, strict=False)}
-
-    def _giving_way(self, busy: Slots) -> Slots:
-        """The slots of series that have ended, the longest gone first."""
-        series = self._fleet.series
-        ended = presence(series, self._fleet.spec, self._now).ended | series["ended"]
-        slots = np.setdiff1d(np.flatnonzero(ended), busy)
-        return slots[np.argsort(series["seen_at"][slots], kind="stable")]
+        self.added = max(min(room, len(kinds)), 0)
+        given = dict(zip(kinds, self._fleet.free_slots(self.added).tolist(), strict=False))
+        if rest := {key: at for key, at in times.items() if key not in given}:
+            given |= self._waitlist.admit(self._fleet, rest, np.concatenate(slots), self._now)
+        self._new = {key: (slot, kinds[key]) for key, slot in given.items()}
 
     def _kinds(self, share: Share) -> NDArray[np.uint8]:
         if (told := self._fleet.spec.kind) == "auto":

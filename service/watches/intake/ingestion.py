@@ -20,6 +20,7 @@ from adesn.service.watches.intake.context import Context
 from adesn.service.watches.intake.draft import Draft
 from adesn.service.watches.intake.routing import Router, Share
 from adesn.service.watches.intake.tally import Tally
+from adesn.service.watches.intake.waitlist import Waitlist
 from adesn.service.watches.rows.alignment import idle_until
 from adesn.service.watches.rows.records import new_samples
 from adesn.service.watches.rows.timing import HOLD_SECONDS, TAKEN
@@ -52,6 +53,7 @@ class Ingestion:
         self._fleets = fleets
         self._mutes = mutes
         self._contexts: WeakKeyDictionary[Fleet, Context] = WeakKeyDictionary()
+        self._waitlists: WeakKeyDictionary[Fleet, Waitlist] = WeakKeyDictionary()
         self._limits = settings.limits
         self._router = Router(settings.replica_labels)
         self.listening_since = time.time()
@@ -112,7 +114,8 @@ class Ingestion:
             for key in sorted(shares.keys() & fleets.keys()):
                 fleet, (deliveries, own) = fleets[key], zip(*shares[key], strict=True)
                 if self._fleets.lock(sql, fleet):
-                    draft = Draft(fleet, own, room, self._limits)
+                    waitlist = self._waitlists.setdefault(fleet, Waitlist())
+                    draft = Draft(fleet, own, room, waitlist, self._limits)
                     for delivery, discarded in zip(deliveries, draft.discarded, strict=True):
                         delivery.discarded += discarded
                     entry, refused = (

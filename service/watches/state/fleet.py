@@ -20,6 +20,7 @@ from adesn.service.watches.rows.records import SAMPLE, Records
 from adesn.service.watches.spec import WatchSpec
 from adesn.service.watches.state import history
 from adesn.service.watches.state.lineage import Lineage
+from adesn.service.watches.state.presence import NO_OUTAGE
 from adesn.service.watches.state.series import (
     BLANK_SERIES,
     ENDED,
@@ -41,6 +42,7 @@ class Chunk:
     # Of the spec that the chunk's series, models and streams were last fitted to.
     revision: int = 0
     model_digest: int = 0
+    selector_digest: int = 0
     # What the log holds and the snapshot does not.
     first_unsaved: int = 0
     unsaved_since: float = 0
@@ -80,6 +82,7 @@ class Fleet:
         self.key = key
         self.spec = spec
         self.revision = revision
+        self.outage = NO_OUTAGE  # This process's own, so no entry may depend on it.
         self.clear()
 
     def clear(self) -> None:

@@ -1,5 +1,6 @@
 """Every watch's fleet in this process, kept level with the database. For one thread alone."""
 
+import time
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,6 +12,7 @@ from adesn.service.storage.database import Database, Sql
 from adesn.service.watches.spec import WatchSpec
 from adesn.service.watches.state import journal
 from adesn.service.watches.state.fleet import Fleet
+from adesn.service.watches.state.presence import Outage
 from adesn.service.watches.store import missing
 from adesn.service.watches.tables import watches
 
@@ -30,6 +32,11 @@ class Fleets:
         self.damaged: dict[int, str] = {}
         # Watches whose lock another server would not give up.
         self.blocked: set[int] = set()
+        self._outage: Outage | None = None
+
+    def note_outage(self) -> None:
+        """Samples may have been missed, up to the next refresh that succeeds."""
+        self._outage = None
 
     def sound(self) -> list[Fleet]:
         return [fleet for key, fleet in self.by_key.items() if key not in self.damaged]
@@ -52,6 +59,11 @@ class Fleets:
             for key, _, *head in found:
                 if key not in self.damaged:
                     self._catch_up(sql, fleets[key], *head)
+        if self._outage is None:
+            heard = (fleet.series["seen_at"].max(initial=0) for fleet in fleets.values())
+            self._outage = Outage(float(max(heard, default=0)), time.time())
+        for fleet in fleets.values():
+            fleet.outage = self._outage
 
     def lock(self, sql: Sql, fleet: Fleet) -> bool:
         """Become a watch's one writer, and catch up. False if it is gone, damaged or blocked."""

@@ -49,6 +49,7 @@ class Snapshot:
     streams: list[bytes]
     revision: int
     model_digest: int
+    selector_digest: int
     failures: dict[int, str]
     waiting: Records
     members: Records
@@ -69,6 +70,7 @@ class Snapshot:
             streams=shared_blobs(found, "streams"),
             revision=found["revision"],
             model_digest=found["model_digest"],
+            selector_digest=found["selector_digest"],
             failures=dict(found["failures"]),
             **{
                 name: load_records(found, name, blank) if name in found else np.repeat(blank, 0)
@@ -114,6 +116,7 @@ def save(
         streams=[b"" if each is None else each.dump() for each in fleet.streams[slots].tolist()],
         revision=chunk.revision,
         model_digest=chunk.model_digest,
+        selector_digest=chunk.selector_digest,
         failures=chunk.failures,
         waiting=fleet.waiting[fleet.waiting["slot"] // CHUNK == number],
         members=members,
@@ -153,7 +156,11 @@ def load(sql: Sql, fleet: Fleet, number: int) -> None:
             fleet.streams[slot] = streams[slot % CHUNK]
     _resume_incidents(sql, fleet, number)
     fleet.chunks[number] = Chunk(
-        seq, snapshot.revision, snapshot.model_digest, failures=snapshot.failures
+        seq,
+        snapshot.revision,
+        snapshot.model_digest,
+        snapshot.selector_digest,
+        failures=snapshot.failures,
     )
 
 

@@ -18,12 +18,31 @@ PRESENCE_FIELDS: list[Any] = [
     *[(name, "u8") for name in ("service", "instance", "metric", "kin")],  # As in `Kinship`.
     ("passing", "?"),
     ("unmatched", "?"),  # The selector has changed, and leaves it out.
+    # When a change of the selector last left it out or took it back, or may have, for an aggregate.
+    ("reselected_at", "f8"),
 ]
+# A series that has been turned away.
+NEWCOMER = np.dtype(
+    [("service", "u8"), ("instance", "u8"), ("first_time", "f8"), ("sample_time", "f8")]
+)
+# All that tells whether a series was superseded.
+_LIFE = np.dtype([*NEWCOMER.descr, ("interval", "f4"), ("ended", "?"), ("passing", "?")])
 
 DAY = 86_400
 LEAST_PATIENCE = 120
 FIRST_PATIENCE = 900  # For a second sample, since no interval is known.
 OVERLAP_SECONDS = 600  # For which an instance and its successor may both run.
+LEFT_OUT_SECONDS = 6 * 3600  # For which a series keeps its slot, in case the selector is a slip.
+
+
+class Outage(NamedTuple):
+    """The latest stretch in which the server may have been unable to take samples."""
+
+    since: float = 0.0
+    until: float = 0.0
+
+
+NO_OUTAGE = Outage()
 
 
 class Presence(NamedTuple):
@@ -43,29 +62,73 @@ def patience(series: Records, spec: WatchSpec) -> Any:
     return np.maximum(3 * pace, least)
 
 
-def presence(series: Records, spec: WatchSpec, now: float) -> Presence:
-    used, delta = series["serial"] > 0, series["kind"] == Kind.DELTA
-    quiet, allowed = now - series["seen_at"], patience(series, spec)
-    stopped = used & (quiet > allowed)
-    # A delta is taken for idle sooner than that, and must not go to zero if it was replaced.
-    missed = stopped | (used & (series["ended"] | (delta & (quiet > 2 * spec.step_seconds))))
-    replaced = used & series["unmatched"]
+def presence(series: Records, spec: WatchSpec, now: float, outage: Outage = NO_OUTAGE) -> Presence:
+    used, missed = series["serial"] > 0, _missed(series, spec, now)
+    replaced = used & _left_out(series, spec, now)
     if missed.any():
         replaced |= _superseded(series, used, missed, spec.step_seconds)
-    given_up = used & (quiet > np.maximum(DAY, 7 * allowed))
-    ended = replaced | given_up
-    return Presence(stopped & ~ended & (series["ended"] | ~delta), ended, replaced)
+    given_up = used & (now - series["seen_at"] > np.maximum(DAY, 7 * patience(series, spec)))
+    ended, may_idle = replaced | given_up, (series["kind"] == Kind.DELTA) & ~series["ended"]
+    return Presence(_stopped(series, spec, now, outage) & ~ended & ~may_idle, ended, replaced)
+
+
+def giving_way(
+    series: Records, newcomers: Records, spec: WatchSpec, now: float, outage: Outage
+) -> NDArray[np.bool_]:
+    """Which series of a full watch may be erased: those that would have ended, were there room.
+
+    Each must also have stopped, since a stale marker may stand for one failed scrape.
+    """
+    stopped = _stopped(series, spec, now, outage)
+    if not stopped.any():
+        return stopped
+    lives, count = np.zeros(len(series) + len(newcomers), _LIFE), len(series)
+    for name in _LIFE.names or ():
+        lives[name][:count] = series[name]
+    for name in NEWCOMER.names or ():
+        lives[name][count:] = newcomers[name]
+    new = np.ones(len(newcomers), bool)
+    used, missed = np.append(series["serial"] > 0, new), np.append(_missed(series, spec, now), ~new)
+    ended = _superseded(lives, used, missed, spec.step_seconds)[:count]
+    ended |= presence(series, spec, now).ended
+    waited = now - np.maximum(series["seen_at"], series["reselected_at"]) > LEFT_OUT_SECONDS
+    return np.asarray(stopped & np.where(_left_out(series, spec, now), waited, ended))
 
 
 def expired(series: Records, spec: WatchSpec, now: float) -> NDArray[np.bool_]:
     """Which series are to be deleted."""
-    quiet = np.where(series["serial"] > 0, now - series["seen_at"], 0)
+    since = np.maximum(series["seen_at"], series["reselected_at"])
+    quiet = np.where(series["serial"] > 0, now - since, 0)
     if spec.drop_after_seconds:
         return np.asarray(quiet > spec.drop_after_seconds)
     old = quiet > max(ENDED_SECONDS, 20 * spec.step_seconds)
     if old.any():
         old &= presence(series, spec, now).replaced | (quiet > SILENT_SECONDS)
     return np.asarray(old)
+
+
+def _missed(series: Records, spec: WatchSpec, now: float) -> NDArray[np.bool_]:
+    quiet, delta = now - series["seen_at"], series["kind"] == Kind.DELTA
+    # A delta is taken for idle before it has stopped, and must not go to zero if it was replaced.
+    idle = delta & (quiet > 2 * spec.step_seconds)
+    late = series["ended"] | idle | (quiet > patience(series, spec))
+    return np.asarray((series["serial"] > 0) & late)
+
+
+def _stopped(series: Records, spec: WatchSpec, now: float, outage: Outage) -> NDArray[np.bool_]:
+    """Which have sent nothing for their patience, at a time when it would have been taken."""
+    heard, allowed = np.maximum(series["seen_at"], series["reselected_at"]), patience(series, spec)
+    before, after = outage.since - heard, now - np.maximum(heard, outage.until)
+    return np.asarray((series["serial"] > 0) & (np.maximum(before, after) > allowed))
+
+
+def _left_out(series: Records, spec: WatchSpec, now: float) -> NDArray[np.bool_]:
+    """An aggregate may lack the labels that would tell, but then it stops with the change."""
+    if not spec.aggregate:
+        return np.asarray(series["unmatched"])
+    seen_at, changed_at = series["seen_at"], series["reselected_at"]
+    with_change = (changed_at > 0) & (seen_at < changed_at + patience(series, spec))
+    return np.asarray(series["unmatched"] | (with_change & _stopped(series, spec, now, NO_OUTAGE)))
 
 
 def _superseded(

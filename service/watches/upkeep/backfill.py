@@ -11,8 +11,9 @@ from adesn.service.base.settings import Settings
 from adesn.service.metrics import prometheus
 from adesn.service.metrics.kinship import digest
 from adesn.service.metrics.prometheus import Points, Prometheus
+from adesn.service.watches.rows import kinds
 from adesn.service.watches.rows.alignment import EARLY, rows_before
-from adesn.service.watches.rows.records import ROW, Records, new_samples
+from adesn.service.watches.rows.records import FIELDS, ROW, Records, blank_series, new_samples
 from adesn.service.watches.rows.timing import HOLD_SECONDS
 from adesn.service.watches.spec import WatchSpec
 from adesn.service.watches.state import history
@@ -20,6 +21,8 @@ from adesn.service.watches.state.entries import Entry, apply, in_order
 from adesn.service.watches.state.fleet import Fleet, series_key
 
 QUERY_POINTS_A_CALL = 1_000_000
+
+_BLANK = blank_series(np.dtype(FIELDS))
 
 
 class Wanted(NamedTuple):
@@ -49,7 +52,19 @@ def _raw(source: Prometheus, spec: WatchSpec, wanted: Sequence[Wanted]) -> Itera
     for key, state, first, end in wanted:
         start, stop = (state["phase"] + (index - 1 + EARLY) * step for index in (first - 1, end))
         points = source.samples(orjson.loads(key), max(start, 0), stop)
-        yield rows_before(state, _as_samples(points), step, end)
+        samples = _as_samples(points)
+        # The series will start again once its live samples show the same, and then ask again.
+        yield rows_before(
+            state, samples[:0] if _is_no_counter(state, samples) else samples, step, end
+        )
+
+
+def _is_no_counter(state: Any, samples: Records) -> bool:
+    """Whether its past shows that a series was wrongly guessed to be one."""
+    past, places = np.repeat(_BLANK, 1), np.zeros(len(samples), np.int64)
+    past["kind"], past["moved"] = state["kind"], state["moved"]
+    doubted = kinds.IS_COUNTER[state["kind"]] and kinds.weigh(past, places, samples)
+    return bool(doubted and kinds.disproved(past, places[:1])[0])
 
 
 def _aggregated(source: Prometheus, spec: WatchSpec, wanted: Sequence[Wanted]) -> Iterator[Records]:

@@ -1,6 +1,7 @@
 """Changes to a chunk other than by samples. Each is followed by a snapshot."""
 
 import time
+import zlib
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from adesn.service.storage.database import Sql
 from adesn.service.watches.spec import TARGET
 from adesn.service.watches.state import history
 from adesn.service.watches.state.fleet import CHUNK, Fleet, for_stepping
+from adesn.service.watches.state.presence import patience
 from adesn.service.watches.upkeep.result import TrainingResult
 
 # A backfill that fails is tried again, at twice the pause each time.
@@ -24,17 +26,36 @@ def fit_to_spec(fleet: Fleet, number: int) -> None:
     chunk, spec = fleet.chunks[number], fleet.spec
     if chunk.revision == fleet.revision:
         return
-    selector = Selector(spec.selector) if spec.selector and not spec.aggregate else None
+    _reselect(fleet, number)
     options, outdated = spec.stream_options(), chunk.model_digest != spec.model_digest()
     for slot in fleet.used(number).tolist():
         one, stream = fleet.series[slot], fleet.streams[slot]
-        one["unmatched"] = selector is not None and not selector.matches(fleet.labels(slot))
         if outdated:
             one["outdated"], one["tried_rows"] = stream is not None, 0
         if stream is not None and stream.options != options:
             stream.set_options(options)
             fleet.serve(slot, stream)
     chunk.revision, chunk.model_digest = fleet.revision, spec.model_digest()
+
+
+def _reselect(fleet: Fleet, number: int) -> None:
+    chunk, spec, now = fleet.chunks[number], fleet.spec, time.time()
+    if spec.selector is None:
+        return
+    series, slots, own = fleet.series, fleet.used(number), zlib.crc32(spec.selector.encode())
+    matchers = Selector(spec.selector).matchers
+    if spec.aggregate:
+        # Only the labels that it keeps can be tested. For the others, it shows by stopping.
+        matchers = [each for each in matchers if spec.aggregate_labels({each.label: ""})]
+        if chunk.selector_digest not in (0, own):
+            running = now - series["seen_at"][slots] <= patience(series[slots], spec)
+            series["reselected_at"][slots[running]] = now
+    for slot in slots.tolist():
+        one, labels = series[slot], fleet.labels(slot)
+        unmatched = not all(each.accepts(labels.get(each.label, "")) for each in matchers)
+        if unmatched != one["unmatched"]:
+            one["unmatched"], one["reselected_at"] = unmatched, now
+    chunk.selector_digest = own
 
 
 def review(fleet: Fleet, number: int, gone: list[int]) -> None:

@@ -105,6 +105,7 @@ class Tending:
         except Exception:
             self._chores.clear()
             self._ingestion.listening_since = time.time()
+            self._fleets.note_outage()
             raise
         return bool(self._chores)
 

@@ -1,9 +1,11 @@
+import string
 import time
 
 import pytest
 
-from adesn.service.metrics.labels import ascii_name, braced, normalise
-from adesn.service.metrics.selectors import Selector
+from adesn.service.metrics.labels import ascii_name, braced, metric_name, normalise
+from adesn.service.metrics.patterns import literal
+from adesn.service.metrics.selectors import Matcher, Selector
 
 SERIES = {"__name__": "http_load", "job": "api", "path": 'a"b\\c,}\n'}
 
@@ -85,6 +87,25 @@ def test_names_that_become_one_keep_both_values():
 )
 def test_names_need_not_be_promqls(text, sent):
     assert Selector(text).matches(normalise(sent.items()))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "sent"),
+    [
+        ("5xx.*", "5xx.rate"),
+        (r"(4|5)xx\.rate", "5xx.rate"),
+        ("_5xx_rate", "5xx.rate"),
+        *((f"a{each}b", "a.b") for each in (r"\x2e", r"\x{2e}", r"\056", r"\W", r"\pP", r"\p{P}")),
+        (r"(?P<n>a)\s{2}(?<m>b)", "a  b"),
+        ("a[%#]+b", "a%#b"),
+        *((f"a{literal(each)}b", f"a{each}b") for each in string.punctuation),
+    ],
+)
+def test_a_pattern_matches_a_name_as_it_was_sent(pattern, sent):
+    name = metric_name(sent)
+    assert Matcher("__name__", "=~", pattern).accepts(name)
+    assert not Matcher("__name__", "!~", pattern).accepts(name)
+    assert not Matcher("__name__", "=~", pattern).accepts(f"_{name}")
 
 
 def test_a_stored_pattern_that_is_not_re2_still_works():

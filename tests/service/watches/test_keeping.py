@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pytest
 
-from adesn.service.watches.state.presence import expired, presence
+from adesn.service.watches.state.presence import NEWCOMER, NO_OUTAGE, expired, giving_way, presence
 from tests.harness import eventually, problem
 from tests.parts.fleets import Fed
-from tests.parts.watches import Watched, wave
+from tests.parts.watches import BEGIN, Watched, wave, write
 
 SMALL = {"layers": 2, "units": 8, "retrain_seconds": None}
 HOUR, DAY = 3600, 86_400
@@ -39,6 +39,43 @@ def test_a_typo_in_the_selector_loses_nothing(api):
     watch.change(selector=watch.metric)
     eventually(watch.series)
     assert learnt(watch) == before
+
+
+def test_a_typo_that_matches_other_series_takes_no_place_in_a_full_watch(api):
+    watch = Watched(api, max_series=1, silent_after_seconds=0.05)
+    watch.send([1.0] * 30, host="a")
+    eventually(lambda: watch.one()["state"] == "silent")
+    watch.change(selector=f"{watch.metric}x")
+    eventually(lambda: watch.series() == [])
+    write(api, [({"__name__": f"{watch.metric}x", "host": "b"}, BEGIN + 1800, 1.0)])
+    assert "To make room at once" in watch.get()["problems"]["series"]
+    watch.change(selector=watch.metric)
+    assert [(one["labels"], one["rows"]) for one in eventually(watch.series)] == [
+        ({"host": "a"}, 30)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("later", "gives_way", "deleted"),
+    [(5 * HOUR, False, False), (7 * HOUR, True, False), (4 * DAY, True, True)],
+)
+def test_a_hidden_series_is_kept_from_when_the_selector_changed(later, gives_way, deleted):
+    fleet = Fed(now=0).send([60, 120], 1).fleet
+    fleet.series["unmatched"][0], fleet.series["reselected_at"][0] = True, 5 * DAY
+    now, nobody = 5 * DAY + later, np.empty(0, NEWCOMER)
+    assert giving_way(fleet.series, nobody, fleet.spec, now, NO_OUTAGE)[0] == gives_way
+    assert expired(fleet.series, fleet.spec, now)[0] == deleted
+
+
+def test_a_put_is_checked_together_with_what_it_keeps(api):
+    watch = Watched(api, history=10_000, min_history=5000, aggregate="sum", by=["job"])
+    short = {"name": watch.name, "selector": watch.metric, "min_history": 5000, "by": ["job"]}
+    spec = api.ok("PUT", watch.path, short)["spec"]
+    assert (spec["history"], spec["aggregate"]) == (10_000, "sum")
+    too_many = short | {"min_history": 20_000, "aggregate": "sum"}
+    assert "min_history" in problem(api.put(watch.path, json=too_many), 422)
+    new = {"name": f"{watch.name}x"}
+    assert "selector" in problem(api.put(f"{watch.path}x", json=new), 422)
 
 
 def test_the_old_model_serves_until_one_with_new_options_is_trained(start_service):

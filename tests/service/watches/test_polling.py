@@ -15,6 +15,7 @@ class Source:
     def __init__(self):
         # Added to each answer. While it says that a store is missing, the values are wrong.
         self.remark, self.wrong = {}, False
+        self.results = [{}]
         self.asked, self.free = [], threading.Event()
 
     def answer(self, request):
@@ -29,7 +30,7 @@ class Source:
             start, end, step = (float(asked[name]) for name in ("start", "end", "step"))
             times = np.arange(start, end + step / 2, step).tolist()
             series = {"values": [[at, str(0 if wrong else at)] for at in times]}
-        body = {"data": {"result": [{"metric": {}, **series}]}, **remark}
+        body = {"data": {"result": [{"metric": each, **series} for each in self.results]}, **remark}
         return 200, {}, json.dumps(body).encode()
 
 
@@ -77,6 +78,16 @@ def test_a_long_step_is_asked_for_again_before_the_next(api, source, monkeypatch
     eventually(lambda: watch.get()["problems"], 30)
     source.remark = {}
     assert until_rows(watch, 1)[0] % 86_400 == 0
+
+
+def test_the_result_of_a_pod_that_has_gone_has_ended(api, source):
+    source.results = [{"job": "api", "pod": f"api-{name}"} for name in "ab"]
+    watch = Watched(api, query="time()", step_seconds=0.25)
+    eventually(lambda: [each for each in watch.series() if each["rows"] > 1], 30)
+    source.results = source.results[:1]
+    [gone] = eventually(lambda: watch.series(state="ended"), 30)
+    assert gone["labels"]["pod"] == "api-b"
+    assert watch.get()["discarded"]["stale_marker"] == 1
 
 
 def test_a_slow_query_holds_up_no_other(api, source):

@@ -1,11 +1,16 @@
 """What senders do, through the running service."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
-from adesn.service.watches.upkeep import changes
+from adesn.service.metrics.samples import Kind
+from adesn.service.watches.spec import WatchSpec
+from adesn.service.watches.upkeep import backfill, changes
 from tests.harness import eventually
+from tests.parts.fleets import Fed
 from tests.parts.messages import WriteRequest, compressed
 from tests.parts.watches import BEGIN, Watched, http_server, scraped, wave, write
 
@@ -41,6 +46,16 @@ def test_much_discarded_input_is_a_problem_until_it_is_mended(api):
     assert "out_of_order" in watch.get()["problems"]["samples"]
     watch.send([1.0] * 39, 60)
     assert watch.get()["problems"] == {}
+
+
+@pytest.mark.parametrize(("fields", "problems"), [("used=3,", []), ("", ["samples"])])
+def test_text_fields_are_a_problem_only_without_numbers(api, fields, problems):
+    watch = Watched(api)
+    watch.change(selector=f'{{__name__=~"{watch.metric}_.*"}}')
+    lines = [f'{watch.metric} {fields}state="up",os="x" {BEGIN + 60 * at}' for at in range(60)]
+    assert api.post("/write?precision=s", content="\n".join(lines)).status_code == 204
+    assert watch.get()["discarded"] == {"not_a_number": 120}
+    assert list(watch.get()["problems"]) == problems
 
 
 def test_history_after_a_live_sample_trains_the_series(api):
@@ -120,3 +135,14 @@ def test_a_backfill_that_failed_is_tried_again(start_service, monkeypatch):
         down[0] = False
         eventually(lambda: watch.one()["rows"] == 500, 30)
     assert watch.get()["problems"] == {}
+
+
+@pytest.mark.parametrize(
+    ("past", "rates"), [(40 + np.arange(50) % 3, set()), (60 * np.arange(50), {1})]
+)
+def test_a_past_that_is_no_counters_gives_no_rates(past, rates):
+    state = Fed(Kind.POSSIBLE_COUNTER).send(3000, 40).one
+    source = SimpleNamespace(samples=lambda *_: np.column_stack([60.0 * np.arange(50), past]))
+    spec, wanted = WatchSpec(name="a", selector="a"), backfill.Wanted(b"{}", state, 0, 50)
+    [rows] = backfill._raw(source, spec, [wanted])
+    assert set(rows["y"]) == rates
