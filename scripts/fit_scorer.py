@@ -29,13 +29,13 @@ class Cost(NamedTuple):
 
 
 COSTS = {
-    "wsd": Cost(1.0, 0.7, 0.5),
-    "aiops": Cost(2.0, 0.6, 0.5),
+    "wsd": Cost(1.5, 0.9, 0.5),
+    "aiops": Cost(2.5, 0.7, 0.5),
     "nab": Cost(5.0, 0.4, 0.5),
     "skab": Cost(15.0, 5.0, 0.3),
     "generated": Cost(2.0, 1.0, 0.1),
 }
-ROUNDS, ITERATIONS = 4, 120
+ROUNDS, ITERATIONS = 3, 250
 JOINED = 20  # rows within which false rows are one bag
 LONGEST_BAG = 240  # rows
 OPENING = 30  # rows
@@ -88,7 +88,9 @@ def free_weights() -> np.ndarray:
             return unit in FIRST_UNITS
         if kind in (Kind.SUDDEN, Kind.SUSTAINED):
             return kind == Kind.SUDDEN or not name.startswith("zone")
-        return name in ("youth", "constant", "out")
+        return name in ("youth", "constant", "out") or (
+            kind == Kind.UNRELATED and name in ("share", "acyclic")
+        )
 
     return np.array([[is_free(name, unit) for unit in range(UNITS)] for name in ROW_NAMES])
 

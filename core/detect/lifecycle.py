@@ -48,6 +48,7 @@ def succeed(state: Buffer) -> None:
         incident[name] = 0
     for name in ("now", "peak", "local", "lagging", "last_local", "earlier_local", "still"):
         signals[name] = 0
+    signals["relation"]["rows"] = 0
     state["baseline"]["frozen_rows"] = state["outlook"]["judged"] = 0
     expectation = state["expectation"]
     expectation["warming"], expectation["warmed"] = WARMING_SECONDS, 0
