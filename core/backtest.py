@@ -19,14 +19,14 @@ from adesn.core.state.reasons import SEVERITIES
 from adesn.core.state.records import LARGEST
 from adesn.core.state.report import Errors, Report
 from adesn.core.state.series import Series, prepare
-from adesn.core.state.witness import find_trained
+from adesn.core.state.witness import DOUBTFUL, TRAINED, find_trained
 from adesn.core.stream import Stream
 
 MAX_INCIDENTS = 1000
 _CHUNK = 16_384
 _MOST_SPANS = 100
-_ROUNDING = 0.02  # of a usual change: values this close are the same, written with fewer digits
 _ENOUGH_ROWS = 30
+_MOSTLY = 0.8  # with this share of training rows, a series is the training data
 _CLEAR_GAIN = 0.98  # an error above this share of the naive one is no better than it
 
 
@@ -62,13 +62,16 @@ class BacktestReport(BaseModel):
     trained_spans: list[tuple[int, int]] = Field(
         description=f"The first and last row of each stretch of those, up to {_MOST_SPANS}."
     )
+    doubtful_rows: int = Field(
+        default=0, description="Rows of which it cannot be told whether it was trained on them."
+    )
     start: Literal["trained", "cold"]
     targets: dict[str, TargetResult]
     unseen: dict[str, TargetResult] | None = Field(
-        description="The same over the other rows alone, if there are enough of both kinds."
+        description="The same without trained and doubtful rows, if enough others remain."
     )
     validation: dict[str, Errors] | None = Field(
-        description="Training's errors on held-out rows, if too few of these rows are unseen."
+        description="Training's errors on held-out rows, if nearly all of these are training rows."
     )
     incident_count: int
     incidents: list[Incident] = Field(description=f"The first {MAX_INCIDENTS}.")
@@ -169,36 +172,49 @@ def _report(
     ready: NDArray[np.bool_],
     after: Steps,
 ) -> BacktestReport:
-    scale = model.network.parameters["scaling"]["scale"][
-        model.network.layout.shape.target_columns[0]
-    ]
-    first = next(iter(replays.values())).actual
-    trained = find_trained(model.witnesses, first, times, _ROUNDING * scale)
+    network = model.network
+    spread = network.parameters["scaling"]["spread"][list(network.layout.shape.target_columns)]
+    actual = np.column_stack([replay.actual for replay in replays.values()])
+    findings = find_trained(model.witnesses, actual, times, spread, model.step_seconds or 0.0)
+    trained, doubtful = findings == TRAINED, findings == DOUBTFUL
     earlier = _rows_a_season_earlier(model, times)
 
     def results(rows: NDArray[np.bool_]) -> dict[str, TargetResult]:
         return {name: _result(replay, rows, earlier) for name, replay in replays.items()}
 
-    fresh = ready & ~trained
+    fresh = ready & ~trained & ~doubtful
     enough = all((fresh & ~np.isnan(r.actual)).sum() >= _ENOUGH_ROWS for r in replays.values())
     targets, unseen, validation = results(ready), None, None
     basis, caveats = targets, []
-    if trained.any() and enough:
+    suspect = trained.any() or doubtful.any()
+    if suspect and enough:
         basis = unseen = results(fresh)
-        caveats.append(f"The errors leave out {trained.sum()} rows that it was trained on.")
-    elif trained.any():
+        kinds = {"was": trained.sum(), "may have been": doubtful.sum()}
+        parts = (f"{count} rows that it {was} trained on" for was, count in kinds.items() if count)
+        caveats.append(f"The errors leave out {', and '.join(parts)}.")
+    elif trained.mean() > _MOSTLY:
         validation = model.report.validation
         basis = _held_out(model.report, targets, results, trained)
         caveats.append(
             "It was trained on these rows, so the errors are those of training's held-out part."
         )
-    judged = [_judge(name, each, name in model.spec.input_names) for name, each in basis.items()]
+    elif suspect:
+        caveats.append(
+            "It cannot be told whether it was trained on these rows. If so, the errors flatter it."
+        )
+    # Errors that may be in-sample prove nothing, unless training's held-out part bears them out.
+    checks = model.report.validation if suspect and basis is targets else {}
+    judged = [
+        _judge(name, each, name in model.spec.input_names, checks.get(name))
+        for name, each in basis.items()
+    ]
     runs = true_runs(after.alert)
     alerts = f"There {'was 1 alert' if len(runs) == 1 else f'were {len(runs)} alerts'}."
     return BacktestReport(
         rows=len(times),
         trained_rows=trained.sum(),
         trained_spans=(true_runs(trained)[:_MOST_SPANS] - [0, 1]).tolist(),
+        doubtful_rows=doubtful.sum(),
         start=start,
         targets=targets,
         unseen=unseen,
@@ -274,13 +290,21 @@ def _result(
     )
 
 
-def _judge(name: str, result: TargetResult, is_input: bool) -> tuple[bool, str]:
+def _judge(
+    name: str, result: TargetResult, is_input: bool, check: Errors | None
+) -> tuple[bool, str]:
     """Whether the model helps with a target, and that in words."""
     naive, rival = result.last_value_mae, "repeating the last value"
     if result.seasonal_mae is not None and result.seasonal_mae < naive:
         naive, rival = result.seasonal_mae, f"repeating the value {result.season:g} steps earlier"
     helps = result.mae < _CLEAR_GAIN * naive
-    if helps:
+    if helps and check and check.mae >= _CLEAR_GAIN * check.last_value_mae:
+        helps = False
+        text = (
+            f"ADESN may not help with {name!r}: it beats {rival} on these rows, "
+            "but did not on training's held-out part."
+        )
+    elif helps:
         gain = 1 - result.mae / naive
         text = f"ADESN helps with {name!r}: its error is {gain:.0%} below that of {rival}."
     else:

@@ -200,7 +200,7 @@ def _from_document(document: Document, like: Model | None, slim: bool) -> Model:
         formats.require(dump.size and dump.ndim == 1, "state")
         formats.check_state(trained := formats.load_state(network, dump.tobytes()))
         Report.model_validate_json(report)
-        witnesses = read_witnesses(document)
+        witnesses = read_witnesses(document, len(network.layout.shape.target_columns))
     calibration = {
         name.removeprefix(_CALIBRATION): np.array(array)
         for name, array in document.items()

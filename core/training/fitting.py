@@ -105,7 +105,7 @@ def _train(spec: Spec, given: Sequence[Series], progress: Progress, quick: bool)
         notes=_notes(spec, series, validation),
     )
     progress(1.0)
-    witnesses = None if quick else choose_witnesses(series, shape.target_columns[0])
+    witnesses = None if quick else choose_witnesses(series, shape.target_columns)
     return Model(network, stream.state, report.model_dump_json(), calibration, witnesses)
 
 

@@ -54,7 +54,9 @@ def show_backtest(report: Document) -> None:
         ),
     )
     if report["unseen"]:
-        say(f"The table leaves out the {report['trained_rows']:,} rows that it was trained on.")
+        doubtful = report.get("doubtful_rows", 0)
+        rows, was = report["trained_rows"] + doubtful, "was or may have been" if doubtful else "was"
+        say(f"The table leaves out the {rows:,} rows that it {was} trained on.")
     if report["validation"]:
         say("The table is for rows that it was trained on, and so flatters it.")
     if shown := report["incidents"][:MOST_INCIDENTS]:

@@ -71,13 +71,65 @@ def test_so_are_those_without_times(seed, first, trained):
     assert backtest(model(False), Series({"y": host(seed)[first:]})).report.trained_rows == trained
 
 
-@pytest.mark.parametrize(("seed", "trained"), [(0, 4000), (1, 0)])
-def test_a_model_that_keeps_no_rows_goes_by_its_last(seed, trained):
-    whole = model()
-    bare = Model(whole.network, whole.stream().state, whole.report.model_dump_json())
-    assert (
-        backtest(bare, Series({"y": host(seed, 0.05 + seed)}, TIME)).report.trained_rows == trained
-    )
+@pytest.mark.parametrize("shift", [0, 0.123, 3600, -3600, 10**7])
+@pytest.mark.parametrize(
+    "written",
+    [np.asarray, np.float32, lambda y: y.round(1), lambda y: [float(f"{v:.4g}") for v in y]],
+)
+def test_other_times_and_fewer_digits_do_not_make_rows_unseen(shift, written):
+    series = Series({"y": written(host(0)[:4000])}, TIME[:4000] + shift)
+    report = backtest(model(), series).report
+    assert (report.trained_rows, report.validation) == (4000, model().report.validation)
+
+
+@pytest.mark.parametrize("timed", [True, False])
+@pytest.mark.parametrize("rows", [550, 3500])
+def test_each_stretch_is_judged_by_itself(timed, rows):
+    values = np.append(host(1, noise=1)[:rows], host(0)[rows:4000])
+    report = backtest(model(timed), Series({"y": values}, TIME[:4000] if timed else None)).report
+    [(first, last)] = report.trained_spans
+    assert (first, last) == (pytest.approx(rows, abs=4), 3999)
+    assert report.validation is None
+    assert report.unseen["y"].mae > 0.7
+
+
+def spikes(seed):
+    random = np.random.default_rng(seed)
+    return random.integers(1, 9, 6000) * (random.random(6000) < 0.03)
+
+
+@pytest.mark.parametrize("shared", [host(7), np.zeros(6000)])
+@pytest.mark.parametrize("own", [host, spikes])
+def test_a_target_that_two_hosts_share_does_not_make_them_one(shared, own):
+    def series(seed):
+        return Series({"shared": shared[:1500], "y": own(seed)[:1500]}, TIME[:1500])
+
+    both = fit(Spec(targets=["shared", "y"], layers=2, units=8), series(0))
+    both = Model.from_export(both.export())
+    assert backtest(both, series(0)).report.trained_rows == 1500
+    other = backtest(both, series(1)).report
+    assert (other.trained_rows, other.doubtful_rows, other.validation) == (0, 0, None)
+
+
+def test_a_pure_cycle_that_goes_on_is_unseen():
+    values = np.tile(host(0)[:24], 50)
+    report = backtest(train(values[:600], TIME[:600]), Series({"y": values[600:]}, TIME[600:1200]))
+    assert (report.report.trained_rows, report.report.doubtful_rows) == (0, 0)
+
+
+def bare(whole):
+    return Model(whole.network, whole.stream().state, whole.report.model_dump_json())
+
+
+@pytest.mark.parametrize(
+    ("seed", "rows", "doubtful"), [(0, 6000, 4000), (0, 4000, 4000), (1, 3990, 3990), (1, 4000, 0)]
+)
+def test_a_model_that_keeps_no_rows_says_when_it_cannot_tell(seed, rows, doubtful):
+    series = Series({"y": host(seed, 0.05 + seed)[:rows]}, TIME[:rows])
+    report = backtest(bare(model()), series).report
+    assert (report.trained_rows, report.doubtful_rows, report.validation) == (0, doubtful, None)
+    assert ("cannot be told" in report.verdict) == (doubtful == rows)
+    assert ("may have been trained on" in report.verdict) == (0 < doubtful < rows)
 
 
 def test_the_verdict_on_training_rows_is_that_of_the_held_out_ones():
@@ -89,3 +141,6 @@ def test_the_verdict_on_training_rows_is_that_of_the_held_out_ones():
     assert own.mae < 0.9 * own.last_value_mae
     assert held_out.mae > held_out.last_value_mae
     assert (report.helps, report.validation) == (False, {"y": held_out})
+    unsure = backtest(bare(flattered), Series({"y": values}, TIME[:600])).report
+    assert (unsure.helps, unsure.validation) == (False, None)
+    assert "may not help" in unsure.verdict
