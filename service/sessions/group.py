@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -23,7 +22,7 @@ from adesn.service.sessions.answers import many_answers, one_answer
 from adesn.service.sessions.form import seal
 from adesn.service.sessions.incidents import advance_incidents, muted_rows, trim, windows_of
 from adesn.service.sessions.journal import Live
-from adesn.service.sessions.lateness import CONVINCING_ROWS, LateRun, find_new_clock
+from adesn.service.sessions.lateness import CONVINCING_ROWS, LateRun, Timed, find_new_clock
 from adesn.service.sessions.repeats import earlier_rows, match_repeats
 from adesn.service.sessions.rows import batch_times, batch_values, checked_time, in_order
 from adesn.service.sessions.schemas import StepRequest, StepsRequest
@@ -156,27 +155,39 @@ class StepGroup:
 
     def _new_clock(self, live: Live, values: Floats, times: Floats, leading: bool) -> int | None:
         """Where in some rows with rising times the session's clock must be set back."""
-        last = live.stream.last_time
-        # A batch that begins before the last row and goes past it merely overlaps.
-        if live.stream.takes(times[0]) or (leading and times[-1] > last):
+        if live.stream.takes(times[0]):
             return None
-        late, column = times <= last, live.form.columns.index(live.form.targets[0])
+        last, skew = live.stream.last_time, self._limits.clock_skew_seconds
+        columns = [live.form.columns.index(name) for name in live.form.targets]
+        late = Timed(times[times <= last], values[times <= last][:, columns])
+        overlaps = leading and times[-1] > last
+        if overlaps and not live.late and len(late.times) < CONVINCING_ROWS:
+            return None
         live.late = live.late or LateRun()
-        known = partial(self._known_rows, live, column)
-        return find_new_clock(live.late, values[late, column], times[late], self._now, known)
+        # Training data that ends in the future may end in a stray row.
+        stray = not live.seq and last > self._now
+        return find_new_clock(
+            live.late,
+            live.stream.model,
+            late,
+            self._known_rows(live, columns),
+            self._now,
+            overlaps=overlaps,
+            present=(self._now - skew, self._latest) if stray else None,
+        )
 
-    def _known_rows(self, live: Live, column: int) -> tuple[Floats, Floats]:
-        """The times and one column's values of the latest rows, those of training included."""
+    def _known_rows(self, live: Live, columns: list[int]) -> Timed:
+        """The latest rows, those of training included."""
         self._write()
         form, most = live.form, self._limits.history_rows
         with suppress(Damaged):
             rows = journal.between(self._sql, live.key, form, live.seq - most + 1, live.seq)
-            times, values = form.answers(rows)[:, Column.TIME], form.values(rows)[:, column]
+            times, values = form.answers(rows)[:, Column.TIME], form.values(rows)[:, columns]
             if live.seq > len(rows) or live.start == "cold":
-                return times, values
+                return Timed(times, values)
             trained = unbroken_end(live.stream.model.witnesses)
-            return np.append(trained["time"], times), np.append(trained["value"], values)
-        return np.empty(0), np.empty(0)
+            return Timed(np.append(trained["time"], times), np.vstack([trained["value"], values]))
+        return Timed(np.empty(0), np.empty((0, len(columns))))
 
     def _advance_held(self) -> None:
         if not self._held:
