@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, Protocol
 import sqlalchemy as sa
 from cachetools import LRUCache, cached
 
-from adesn.core import FormatError, Model, Spec
+from adesn.core import FormatError, Model, Spec, StreamOptions
 from adesn.service.base.errors import Conflict, Damaged, NotFound, Unavailable, quoted
 from adesn.service.base.limits import Limits
 from adesn.service.base.schemas import Page, Paging
@@ -115,8 +115,7 @@ class Models:
         model.save(buffer)
         file, content = f"models/{new_id('model')}.joblib", buffer.getvalue()
         with self._files.storing(file, content, self._database) as connection:
-            if _shape(find_model(connection, name, lock="update")) != _shape(model.spec):
-                raise Conflict(f"The model {quoted(name)} has other inputs or targets.")
+            _refuse_other_settings(find_model(connection, name, lock="update"), model.spec)
             following = models.c.last_version + 1
             change = models.update().where(models.c.name == name)
             change = change.values(last_version=following, version=following)
@@ -252,9 +251,16 @@ def _refuse_other_step(new: sa.RowMapping, old: sa.RowMapping) -> None:
         )
 
 
-def _shape(spec: Spec) -> tuple[Sequence[str], ...]:
-    """What every version of a model must share, so that a session can move between them."""
-    return spec.input_names, spec.targets
+def _refuse_other_settings(model: ModelInfo, spec: Spec) -> None:
+    """Every version must read and judge rows alike, so that a session can move between them."""
+    if (model.input_names, model.targets) != (spec.input_names, spec.targets):
+        raise Conflict(f"The model {quoted(model.name)} has other inputs or targets.")
+    for setting in ("timezone", *StreamOptions.model_fields):
+        if (ours := getattr(model, setting)) != (theirs := getattr(spec, setting)):
+            raise Conflict(
+                f"The model {quoted(model.name)} has the {setting} {ours!r}, and this version has "
+                f"{theirs!r}. Import it under another name."
+            )
 
 
 def _model(row: sa.RowMapping) -> ModelInfo:

@@ -108,6 +108,14 @@ def test_a_downloaded_version_predicts_the_same_when_imported(api, model):
     assert "other inputs or targets" in problem(refusal, 409)
 
 
+@pytest.mark.parametrize(("setting", "value"), [("timezone", "Asia/Tokyo"), ("coverage", 0.8)])
+def test_an_import_changes_no_setting_that_sessions_go_by(api, model, setting, value):
+    other, portable = api.model(**{setting: value}), api.get(f"/v1/models/{model}/versions/1/file")
+    refusal = api.post(f"/v1/models/{other}/versions", content=portable.content)
+    assert f"{setting} {value!r}" in problem(refusal, 409)
+    assert api.ok("GET", f"/v1/models/{other}")["version"] is None
+
+
 def test_a_client_s_bytes_are_never_unpickled(api, model, tmp_path):
     class Marker:
         def __reduce__(self):
