@@ -43,6 +43,11 @@ _HALVES = ({"am"}, {"pm"}, {"am", "pm"})
 _EARLIEST, _LATEST = -30_610_224_000, 253_402_300_799  # the years 1000 and 9999
 
 
+def is_word_for_time(name: str) -> bool:
+    words = "|".join([_TIME_NAME.pattern, _CLOCK_NAME, *_PARTS.values(), "ts|t|dt|epoch|when"])
+    return bool(re.fullmatch(words, name.lower()))
+
+
 @dataclass
 class Axis:
     columns: list[str]  # the first gives the axis its name

@@ -120,8 +120,9 @@ class NumberReader:
         for mark, proof in PROOF.items():
             if matching(cells, proof).any():
                 return mark
-        # Beside a whole 987, "12,974" is in thousands. With none such, it may be a decimal.
-        if self.delimiter == "," and not doubtful and matching(cells, r"^[^,]*[1-9][^,]*$").any():
+        # Beside a whole 987, "12,974" is in thousands. A 0 or a logger's -999 says nothing.
+        whole = r"^[^,\d-]*[1-9]\d{0,2}([^,\d][^,]*)?$"
+        if self.delimiter == "," and not doubtful and matching(cells, whole).any():
             return "."
         first = int(unsure.argmax())
         raise Invalid(

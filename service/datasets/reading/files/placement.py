@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from adesn.service.base.errors import Invalid, quoted
+from adesn.service.datasets.reading.axis import is_word_for_time
 from adesn.service.datasets.reading.cells.spelling import Kind, is_time, kind, usual_kind
 from adesn.service.datasets.reading.cells.units import looks_like_unit
 
@@ -61,9 +62,17 @@ def refuse_if_title(rows: list[Row], placement: Placement) -> None:
     """Between spaces, any line of enough words passes for a header."""
     if placement.header is None or placement.width == 1 or is_comment(rows[placement.header]):
         return
-    line = " ".join(rows[placement.header])
-    sentence = line[0].isupper() and line[1:].islower() and not re.search(r"[_(\[]", line)
-    if sentence or line.endswith(":") or not any(rows[placement.header + 1]):
+    line, cells = " ".join(rows[placement.header]), rows[placement.first]
+    over_times = [
+        name
+        for name, cell in zip(placement.names, cells, strict=False)
+        if usual_kind([cell]) in ("date", "clock")
+    ]
+    if any(map(is_word_for_time, over_times or placement.names[:1])):
+        return
+    prose = line[0].isupper() and not re.search(r"[_(\[]", line)
+    titular = prose and (bool(over_times) or line[1:].islower())
+    if titular or line.endswith(":") or not any(rows[placement.header + 1]):
         raise Invalid(
             f"Line {placement.header + 1}, {quoted(line)}, could be a title or the names of the "
             "columns. Set header=true if it is their names, or header=false."

@@ -222,3 +222,21 @@ def test_a_line_that_may_be_a_title_or_the_header_is_asked_about(read, title):
         read(content)
     assert list(read(content, header=False).values) == ["column_1", "column_2", "column_3"]
     assert list(read(content, header=True).values) == title.split()
+
+
+def below(line, first="2024-01-0{}"):
+    return line + "".join(f"\n{first.format(n)}{f' {n}.5' * line.count(' ')}" for n in (1, 2, 3))
+
+
+@pytest.mark.parametrize(
+    "title", ["Daily Sales Report", "Server Load", "SERVER LOAD", "Messwerte Januar"]
+)
+def test_so_is_a_capitalised_one_that_does_not_name_the_times(read, title):
+    with pytest.raises(Invalid, match=r"title.*header="):
+        read(below(title))
+
+
+@pytest.mark.parametrize("first", ["2024-01-0{}", "170000000{}"])
+@pytest.mark.parametrize("header", ["Date cpu mem", "TIME CPU", "Datum Wert", "Timestamp load"])
+def test_a_word_for_time_above_the_times_makes_a_header(read, header, first):
+    assert list(read(below(header, first)).values) == header.split()[1:]

@@ -102,3 +102,9 @@ def test_quoted_commas_are_asked_about_unless_a_cell_settles_them(read):
     assert read(content, decimal=",").values["x"].tolist() == [12.974, 0, 3.1]
     assert read(content, decimal=".").values["x"].tolist() == [12974, 0, 3100]
     assert read(content.replace(",0\n", ",987\n")).values["x"].tolist() == [12974, 987, 3100]
+
+
+@pytest.mark.parametrize("mark", ["-999", "9999"])
+def test_a_logger_s_mark_for_no_value_settles_no_comma(read, mark):
+    with pytest.raises(Invalid, match="decimal="):
+        read(f'day,x\n2024-01-01,"12,974"\n2024-01-02,{mark}\n2024-01-03,"3,100"\n')
