@@ -86,6 +86,21 @@ def test_a_version_is_downloaded_imported_and_rolled_back(visit, api):
     assert api.ok("GET", f"/v1/models/{name}")["version"] == 1
 
 
+def test_a_version_with_another_step_is_promoted_once_that_is_confirmed(visit, api):
+    name, (times, values) = api.trained_model(), daily_cycle(300)
+    dataset = api.upload({"cpu": values}, [times[0] + 7 * at for at in range(300)])
+    job = api.ok("POST", f"/v1/models/{name}/train", {"dataset": dataset})
+    assert api.ok("GET", f"/v1/jobs/{job['id']}?wait=60")["state"] == "succeeded"
+    api.session(name)
+    page = visit(f"models/{name}")
+    press(page, "Roll back")
+    press(page, "Make current")
+    expect(page.get_by_role("dialog")).to_contain_text("Tick the box")
+    page.get_by_label("at the new step").check()
+    press(page, "Make current")
+    expect(page.get_by_role("cell", name="Version 1 Current")).to_be_visible()
+
+
 def test_a_dark_phone(visit, api, model):
     dataset = api.upload({"long" * 60: daily_cycle(50)[1]})
     page = visit(viewport={"width": 360, "height": 740}, color_scheme="dark")

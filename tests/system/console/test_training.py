@@ -85,6 +85,19 @@ def test_a_backtest_shades_only_the_rows_that_were_trained_on(visit, api, model)
     assert (shade["x0"], shade["x1"]) == (on_axis(times[0]), on_axis(times[99]))
 
 
+def test_a_backtest_outlives_its_replayed_rows(visit, api, model):
+    times, values = daily_cycle(200, first=api.TRAINING_ROWS)
+    values[150] *= 10
+    request = {"dataset": api.upload({"cpu": values}, times)}
+    job = api.ok("POST", f"/v1/models/{model}/backtest", request)
+    report = api.ok("GET", f"/v1/jobs/{job['id']}?wait=60")["result"]
+    api.ok("DELETE", f"/v1/datasets/{report['dataset']}")
+    page = visit(f"jobs/{job['id']}")
+    expect(page.get_by_text(report["verdict"])).to_be_visible()
+    expect(region(page, "Replay")).to_contain_text("have been deleted")
+    expect(region(page, "Incidents")).to_contain_text(report["incidents"][0]["reason"])
+
+
 def test_a_model_with_an_outside_input_is_trained_and_given_a_session(visit, api):
     _, values = daily_cycle(301)
     name = unique()

@@ -20,7 +20,7 @@ export class ApiError extends Error {
 export const v1 = (texts, ...names) => `v1/${String.raw(texts, ...names.map(encodeURIComponent))}`;
 
 export const get = (path, query, signal) => json("GET", path, { query, signal });
-export const post = (path, body) => json("POST", path, { body });
+export const post = (path, body, query) => json("POST", path, { body, query });
 export const remove = (path, query) => json("DELETE", path, { query });
 
 /** For something that may have been deleted since: null in place of a 404. */

@@ -2,7 +2,7 @@
 
 import { judged } from "../charts/frames.js";
 import { outline } from "../charts/outline.js";
-import { find, get, v1 } from "../lib/api.js";
+import { find, v1 } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { besideLastValue, count, moment, number, percent, plural, versus } from "../lib/format.js";
 import { route } from "../lib/router.js";
@@ -19,7 +19,7 @@ const MOST_INCIDENTS = 200;
 export async function backtestView(job, query, signal, deleteButton) {
   const report = job.result;
   const [dataset, source, model, version] = await Promise.all([
-    get(v1`datasets/${report.dataset}`, {}, signal),
+    find(v1`datasets/${report.dataset}`, signal),
     find(v1`datasets/${report.source}`, signal),
     ownModel(job, v1`models/${job.model}`, signal),
     ownModel(job, v1`models/${job.model}/versions/${job.version}`, signal),
@@ -31,17 +31,9 @@ export async function backtestView(job, query, signal, deleteButton) {
   const sameRows = Boolean(version?.datasets.includes(report.source));
   const trained = report.trained_spans?.[0];
 
-  const chart = outline({ dataset, label: `Backtest of ${target}`, signal });
-  // The column gets a suffix if a target is itself called "alert".
-  const alert = dataset.columns.findLast(({ name }) => /^alert(:row)*$/.test(name)).name;
-  const columns = [
-    target,
-    ...["forecast", "lower", "upper"].map((part) => `${target}:${part}`),
-    alert,
-  ];
-  chart.show(columns, (runs) => dress(runs, columns, coverage, trained));
+  const chart = dataset && replayChart(dataset, target, coverage, trained, signal);
   // A version forecasts from the end of its training rows.
-  const continues = sameRows && version.datasets.length === 1;
+  const continues = dataset && sameRows && version.datasets.length === 1;
   return [
     heading(
       jobTitle(job),
@@ -56,7 +48,7 @@ export async function backtestView(job, query, signal, deleteButton) {
         plural(report.rows, "row"),
       ],
       targetPicker(targets, target),
-      csvButton(dataset),
+      dataset && csvButton(dataset),
       deleteButton,
     ),
     notice(report.helps ? "good" : "warning", h("p", {}, report.verdict)),
@@ -79,9 +71,10 @@ export async function backtestView(job, query, signal, deleteButton) {
     card(
       {
         title: "Replay",
-        hint: `Each row against the forecast made one step before. ${axisHint(dataset)}`,
+        hint: chart && `Each row against the forecast made one step before. ${axisHint(dataset)}`,
       },
-      chart.element,
+      chart?.element ??
+        empty("The replayed rows have been deleted", h("p", {}, "Backtest again to see them.")),
     ),
     h(
       continues ? "div.columns.wide" : "div.columns",
@@ -90,6 +83,19 @@ export async function backtestView(job, query, signal, deleteButton) {
       incidentsCard(report.incidents, chart),
     ),
   ];
+}
+
+function replayChart(dataset, target, coverage, trained, signal) {
+  const chart = outline({ dataset, label: `Backtest of ${target}`, signal });
+  // The column gets a suffix if a target is itself called "alert".
+  const alert = dataset.columns.findLast(({ name }) => /^alert(:row)*$/.test(name)).name;
+  const columns = [
+    target,
+    ...["forecast", "lower", "upper"].map((part) => `${target}:${part}`),
+    alert,
+  ];
+  chart.show(columns, (runs) => dress(runs, columns, coverage, trained));
+  return chart;
 }
 
 /** Once a job's model is deleted, its name may stand for another. */
@@ -136,7 +142,7 @@ function incidentsCard(incidents, chart) {
   const zoom = (each) =>
     h("button.link", { onclick: () => chart.focus(each.first_row, each.last_row) }, start(each));
   const columns = [
-    ["Start", zoom, "short"],
+    ["Start", chart ? zoom : start, "short"],
     ["Rows", (each) => count(each.last_row - each.first_row + 1), "number"],
     ["Reason", (each) => each.reason],
   ];
@@ -147,8 +153,8 @@ function incidentsCard(incidents, chart) {
     );
   const hint =
     incidents.length > MOST_INCIDENTS
-      ? `The first ${MOST_INCIDENTS}. The CSV has every alert.`
-      : "Choose one to see it on the chart.";
+      ? `The first ${MOST_INCIDENTS}.${chart ? " The CSV has every alert." : ""}`
+      : chart && "Choose one to see it on the chart.";
   return card(
     { title: "Incidents", hint },
     h("div.bounded", {}, table(columns, incidents.slice(0, MOST_INCIDENTS))),

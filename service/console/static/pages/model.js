@@ -2,7 +2,7 @@
 
 import { reportCharts } from "../charts/report.js";
 import { download, get, post, v1 } from "../lib/api.js";
-import { h } from "../lib/dom.js";
+import { fill, h } from "../lib/dom.js";
 import { ago, count, duration, number, versus } from "../lib/format.js";
 import { navigate, route } from "../lib/router.js";
 import { button, deleteButton } from "../ui/buttons.js";
@@ -98,29 +98,45 @@ const validation = (report) =>
       ),
   );
 
-function versionList(visit, { name, version: current }, shown) {
-  const page = route`models/${name}`;
-  const promote = (version) =>
-    ask({
-      title: `Make version ${version} current?`,
-      body: h(
+/** A version with another step is refused at first, and the dialog then offers to insist. */
+function promote(name, version) {
+  const force = h("input", { type: "checkbox" });
+  const insist = h("div");
+  const offer = (error) => {
+    if (error.status === 409 && error.message.includes("force=true")) {
+      fill(insist, checkbox("Their rows will come at the new step", force));
+      error.message = error.message.replace("Pass force=true", "Tick the box");
+    }
+    throw error;
+  };
+  return ask({
+    title: `Make version ${version} current?`,
+    body: [
+      h(
         "p",
         {},
         "New sessions get it, and so does each running session that is not pinned to a version.",
       ),
-      label: "Make current",
-      submit: () =>
-        post(v1`models/${name}/versions/${version}/promote`).then(() =>
-          navigate(page, { replace: true }),
-        ),
-    });
+      insist,
+    ],
+    label: "Make current",
+    submit: () =>
+      post(v1`models/${name}/versions/${version}/promote`, undefined, { force: force.checked }).then(
+        () => navigate(route`models/${name}`, { replace: true }),
+        offer,
+      ),
+  });
+}
+
+function versionList(visit, { name, version: current }, shown) {
+  const page = route`models/${name}`;
   const actions = ({ version }) => {
     const path = v1`models/${name}/versions/${version}`;
     return h(
       "div.actions.end",
       {},
       version !== current &&
-        button(version < current ? "Roll back" : "Promote", () => promote(version)),
+        button(version < current ? "Roll back" : "Promote", () => promote(name, version)),
       button("Download", () => download(`${path}/file`, `${name}-${version}.adesn`), {
         symbol: "download",
       }),
