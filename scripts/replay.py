@@ -31,6 +31,7 @@ class Forecasted:
     periods: np.ndarray
     daily: np.ndarray
     partners: np.ndarray
+    peers: np.ndarray | None = None  # [rows]: the level of its siblings
 
 
 class Replay(NamedTuple):
@@ -52,7 +53,7 @@ def blank_state(series: Forecasted) -> tuple[np.ndarray, ...]:
 def _run(state, scratch, weights, series, out):
     expectations, signals, open_incidents = state
     reading, seen, options = scratch[0][0], scratch[1][0], scratch[2][0]
-    values, forecasts, positions, centres, spreads, partners = series
+    values, forecasts, positions, centres, spreads, partners, peers = series
     severity, expected, rows, features, shown = out
     scored, last = 0, np.full(len(centres), math.nan)
     for row in range(len(values)):
@@ -62,7 +63,7 @@ def _run(state, scratch, weights, series, out):
                 seen.position, seen.centre, seen.spread = positions[row], centres[j], spreads[j]
                 seen.steps = max(1.0, np.floor(positions[row] - last[j] + 0.25)) if row else 1.0
                 seen.ready = row >= WARM_ROWS or expectations[j].rows >= WARM_ROWS
-                seen.partner = values[row, int(partners[j]) - 1] if partners[j] else math.nan
+                seen.partner = values[row, int(partners[j]) - 1] if partners[j] else peers[row]
                 last[j] = last[j] if row and math.isnan(seen.actual) else positions[row]
                 alerts.update(
                     expectations[j], signals[j], open_incidents[j], reading, seen, options, weights
@@ -90,6 +91,7 @@ def replay(series: Forecasted, weights: np.ndarray, state: tuple | None = None) 
         ),
     )
     given = (series.values, series.forecasts, series.positions)
-    given += (series.centres, series.spreads, series.partners)
+    peers = np.full(len(series.values), np.nan) if series.peers is None else series.peers
+    given += (series.centres, series.spreads, series.partners, peers)
     scored = _run(state or blank_state(series), scratch, weights, given, out)
     return Replay(*out[:2], *(part[:scored].copy() for part in out[2:]))

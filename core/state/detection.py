@@ -56,8 +56,9 @@ _CHANGE = float_fields(  # a lasting change that was accepted: value = shift + g
     "seconds",  # for which the former normal is still remembered; 0 if there is none
     "shift",
     "gain",
-    "scale",  # the former one
-    "back",  # rows in a row at the former normal
+    "scale",  # as they formerly were
+    "moving",
+    "back",  # recent rows at the former normal
 )
 _LINE = float_fields(  # through the latest values, healthy or not
     "rows",
@@ -123,7 +124,7 @@ class Signal(IntEnum):
     LONG = 10
     ERRATIC = 11  # EWMA of the absolute error, over its usual size
     STUCK = 12  # rows without a move, weighted by how often it moves
-    RELATION = 13  # EWMA of the distance from what its partner implies, over its usual size
+    RELATION = 13  # EWMA of the distance from what a partner implies, over its usual size
 
 
 SIGNAL_COUNT = len(Signal)
@@ -162,6 +163,7 @@ SIGNALS = np.dtype(
             "drift_rows",  # for which a slow signal has been high
             "block_rows",
             "blocks",
+            "loudest",  # the log of the typical CHANGE that the highest peaks belong with
             "zone",  # of the latest row,
             "zone_peak",  # and the largest CHANGE since it was entered
         ).descr,
@@ -202,6 +204,7 @@ INCIDENT = np.dtype(
             "kind",  # the Kind that opened it
             "anchor",  # what was expected of its first row, less the expectation
             "sensitivity",  # the least at which it would have opened
+            "muted",  # seconds of it, which bring its acceptance no nearer
             "abnormal",  # rows
             "calm",  # normal rows in a row
             "size",  # EWMA of its abnormal rows' distance in spreads
