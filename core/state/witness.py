@@ -43,7 +43,7 @@ def choose_witnesses(series: Sequence[Rows], columns: Sequence[int]) -> Witnesse
         rows = np.union1d(rows, np.arange(first, count))
         part = np.empty(len(rows), _record(len(columns)))
         part["series"], part["row"] = number, rows
-        part["time"], part["value"] = times[rows], values[np.ix_(rows, columns)]
+        part["time"], part["value"] = times[rows], values[rows][:, list(columns)]
         parts.append(part)
     return np.concatenate(parts)
 
