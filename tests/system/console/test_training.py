@@ -78,6 +78,7 @@ def test_a_dropped_export_becomes_a_backtest_and_a_forecast_in_one_click(visit, 
 
 def test_a_backtest_shades_only_the_rows_that_were_trained_on(visit, api, model):
     times, values = daily_cycle(400, first=api.TRAINING_ROWS - 100)
+    values[:100] = daily_cycle(api.TRAINING_ROWS)[1][-100:]
     request = {"dataset": api.upload({"cpu": values}, times)}
     job = api.ok("POST", f"/v1/models/{model}/backtest", request)
     page = visit(f"jobs/{job['id']}")
