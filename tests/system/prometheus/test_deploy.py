@@ -80,6 +80,12 @@ def test_a_misbehaving_exporter_fires_the_shipped_rule(tmp_path, start_server):
         [alert] = eventually(lambda: prometheus.query(firing))
         source = {"metric": "depth", "queue": 'a"\\\n', "job": "node", "instance": exporter}
         assert source.items() <= alert["metric"].items()
+        [told] = prometheus.api.get("/api/v1/alerts").json()["data"]["alerts"]
+        [incident] = server.api.ok("GET", "/v1/incidents?state=open&severity=critical")["items"]
+        figures = [float(told["annotations"][name]) for name in ("value", "expected")]
+        assert figures == pytest.approx([250, 50], abs=10)
+        assert told["annotations"]["summary"].startswith("depth: The value ")
+        assert told["annotations"]["link"].endswith(f"/#/incidents/{incident['id']}")
         for query in dashboard_queries("queues"):
             eventually(lambda query=query: prometheus.query(query), 30)
         assert watch.get()["series"]["total"] == 2
