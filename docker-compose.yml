@@ -1,5 +1,5 @@
 # docker compose up                                  PostgreSQL, the API and a worker
-# COMPOSE_PROFILES=monitoring docker compose up      also Prometheus, node-exporter and Grafana
+# COMPOSE_PROFILES=monitoring docker compose up      also Prometheus, Alertmanager, node-exporter and Grafana
 #
 # Nothing here has a default password. See docs/container.md.
 name: adesn
@@ -102,6 +102,16 @@ services:
       stream-key:
         condition: service_completed_successfully
 
+  alertmanager:
+    profiles: [monitoring]
+    image: prom/alertmanager:v0.28.1
+    restart: unless-stopped
+    ports:
+      - 127.0.0.1:9093:9093
+    volumes:
+      - alertmanager:/alertmanager
+      - ./deploy/alertmanager:/etc/alertmanager:ro
+
   node-exporter:
     profiles: [monitoring]
     image: prom/node-exporter:v1.9.1
@@ -126,6 +136,7 @@ services:
       - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
 
 volumes:
+  alertmanager:
   data:
   postgres:
   postgres-socket:

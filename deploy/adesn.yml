@@ -3,6 +3,10 @@
 # Asked for each new series' past, and for the watches that have a `query`.
 prometheus_url: http://prometheus:9090
 
+# Critical incidents are posted here, each with a link that starts with `external_url`.
+alertmanager_url: http://alertmanager:9093
+external_url: http://localhost:8000
+
 watches:
   # A short step, so that an empty Prometheus shows a forecast after four minutes.
   - name: cpu-busy

@@ -5,6 +5,16 @@ global:
 rule_files:
   - alerts.yml
 
+alerting:
+  alertmanagers:
+    - static_configs:
+        - targets: [alertmanager:9093]
+  # ADESN posts this alert itself. Leave this out if it has no `alertmanager_url`.
+  alert_relabel_configs:
+    - source_labels: [alertname]
+      regex: AdesnAnomaly
+      action: drop
+
 scrape_configs:
   - job_name: node
     static_configs:

@@ -27,7 +27,7 @@ def chores(services: Services) -> list[Coroutine[Any, Any, None]]:
     """Each runs until it is cancelled."""
     settings, retention = services.settings, services.limits.incident_retention_seconds
 
-    # These two are imported once their URL is set, since their HTTP client is slow to import.
+    # These three are imported once their URL is set, since their HTTP client is slow to import.
     def poller() -> Callable[[], Awaitable[None]]:
         from adesn.service.watches.polling import Poller
 
@@ -37,6 +37,12 @@ def chores(services: Services) -> list[Coroutine[Any, Any, None]]:
         from adesn.service.app.pushing import Pusher
 
         return partial(in_thread, Pusher(services).push)
+
+    def notifier() -> Callable[[], Awaitable[None]]:
+        from adesn.service.incidents.notifying import Notifier
+
+        parts = services.database, services.mutes, services.instruments
+        return partial(in_thread, Notifier(*parts, settings).notify)
 
     async def tend() -> None:
         await services.lifecycle.warm.wait()
@@ -58,15 +64,18 @@ def chores(services: Services) -> list[Coroutine[Any, Any, None]]:
         ),
         _once_set(lambda: settings.prometheus_url, poller),
         _once_set(lambda: settings.remote_write_url, pusher),
+        _once_set(lambda: settings.alertmanager_url, notifier, 1),
     ]
 
 
 async def _once_set(
-    setting: Callable[[], object], make_chore: Callable[[], Callable[[], Awaitable[None]]]
+    setting: Callable[[], object],
+    make_chore: Callable[[], Callable[[], Awaitable[None]]],
+    seconds: float = TICK_SECONDS,
 ) -> None:
     while not setting():  # noqa: ASYNC110 - a reload changes it from another thread.
         await asyncio.sleep(TICK_SECONDS)
-    await _every(TICK_SECONDS, make_chore())
+    await _every(seconds, make_chore(), first=TICK_SECONDS)
 
 
 async def _warm_up(services: Services) -> None:

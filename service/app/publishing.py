@@ -39,8 +39,11 @@ def scrape(services: Services, forecasts: bool) -> Iterator[bytes]:
     families, readings = look or ([], [])
     about = "Whether watches and exported sessions could be read for this scrape."
     up = GaugeMetricFamily("adesn_watches_up", about, look is not None)
+    console = GaugeMetricFamily("adesn_console_info", "The `external_url`.", labels=["url"])
+    if services.settings.external_url:
+        console.add_metric([services.settings.console_url], 1)
     yield generate_latest(services.instruments.registry)
-    yield generate_latest(_Families([up, *families]))
+    yield generate_latest(_Families([up, console, *families]))
     if forecasts and look:
         yield from services.exposition.render(readings)
 

@@ -20,6 +20,7 @@ LIVE = frozenset(
     """watches log_level api_key stream_key read_key
     prometheus_url prometheus_token prometheus_headers
     remote_write_url remote_write_token remote_write_headers remote_write_seconds
+    alertmanager_url alertmanager_seconds external_url
     limits.watches limits.watched_series limits.sessions limits.cached_sessions limits.queued_jobs
     limits.batch_rows limits.clock_skew_seconds limits.nesting
     limits.expanded_bytes limits.rows limits.columns limits.cells""".split()  # noqa: SIM905

@@ -42,6 +42,12 @@ class Instruments:
         self.failed_pushes = Counter(
             "adesn_remote_write_failures", "Rounds of remote write that failed.", registry=registry
         )
+        self.failed_notifications = Counter(
+            "adesn_notification_failures",
+            "Posts to Alertmanager that failed.",
+            ["alertmanager"],
+            registry=registry,
+        )
 
     def observe(self, method: str, route: str | None, status: int, seconds: float) -> None:
         key = (method if method in _METHODS else "other", route, status)

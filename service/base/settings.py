@@ -14,7 +14,7 @@ from pydantic import (
     Secret,
     SecretStr,
 )
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from adesn.service.base.limits import Limits
 
@@ -35,6 +35,18 @@ def _check_headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
 
 def _numbers_as_text(value: object) -> object:
     return str(value) if type(value) is int else value
+
+
+def _as_list(value: object) -> object:
+    if isinstance(value, str):
+        return [each.strip() for each in value.split(",")]
+    return [] if value is None else value
+
+
+def _check_public(url: HttpUrl) -> HttpUrl:
+    if url.username or url.password or url.query or url.fragment:
+        raise ValueError("it starts the links in alerts, so it has no credentials, `?` or `#`")
+    return url
 
 
 Headers = Annotated[
@@ -74,7 +86,15 @@ class Settings(BaseSettings):
     # Labels that only tell the members of a Prometheus pair apart.
     replica_labels: list[str] = ["__replica__", "prometheus_replica"]
 
+    alertmanager_url: Annotated[list[Secret[HttpUrl]], NoDecode, BeforeValidator(_as_list)] = []
+    alertmanager_seconds: float = Field(60, ge=1, le=3600)
+    external_url: Annotated[HttpUrl, AfterValidator(_check_public)] | None = None
+
     workers: NonNegativeInt = 1
     worker_timeout_seconds: PositiveFloat = 10
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     limits: Limits = Field(default_factory=Limits)
+
+    @property
+    def console_url(self) -> str:
+        return str(self.external_url or f"http://localhost:{self.port}").rstrip("/")

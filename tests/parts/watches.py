@@ -120,6 +120,25 @@ def http_server(answer):
             server.shutdown()
 
 
+def shipped_config(exporter, server, key_file, alertmanager=None):
+    """Prometheus's, with only addresses and intervals changed."""
+    text = (DEPLOY / "prometheus/prometheus.yml").read_text()
+    for shipped, ours in {
+        "node-exporter:9100": exporter,
+        "adesn:8000": f"127.0.0.1:{server.port}",
+        "alertmanager:9093": alertmanager or "",
+        "/run/secrets/adesn_key": str(key_file),
+        "alerts.yml": str(DEPLOY / "prometheus/alerts.yml"),
+    }.items():
+        assert shipped in text
+        text = text.replace(shipped, ours)
+    config = yaml.safe_load(text)
+    config["global"] = {"scrape_interval": "200ms", "evaluation_interval": "500ms"}
+    config["scrape_configs"][1]["scrape_interval"] = "1s"
+    config["remote_write"][0]["queue_config"] = {"batch_send_deadline": "200ms"}
+    return config
+
+
 class Prometheus:
     """Debian's Prometheus on a free loopback port. It also takes remote write."""
 

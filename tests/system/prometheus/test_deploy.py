@@ -12,7 +12,7 @@ import yaml
 
 from adesn.service.app.config import load_settings
 from tests.harness import eventually, program
-from tests.parts.watches import DEPLOY, Prometheus, Watched, http_server
+from tests.parts.watches import DEPLOY, Prometheus, Watched, http_server, shipped_config
 
 
 def test_the_rules_pass_their_own_tests():
@@ -31,23 +31,6 @@ def dashboard_queries(watch):
     for target in targets + dashboard["annotations"]["list"]:
         query = target["expr"].replace("$watch", watch).replace("$__interval", "10s")
         yield query.replace("$__range", "10m").replace("$__rate_interval", "1m")
-
-
-def shipped_config(exporter, server, key_file):
-    text = (DEPLOY / "prometheus/prometheus.yml").read_text()
-    for shipped, ours in {
-        "node-exporter:9100": exporter,
-        "adesn:8000": f"127.0.0.1:{server.port}",
-        "/run/secrets/adesn_key": str(key_file),
-        "alerts.yml": str(DEPLOY / "prometheus/alerts.yml"),
-    }.items():
-        assert shipped in text
-        text = text.replace(shipped, ours)
-    config = yaml.safe_load(text)
-    config["global"] = {"scrape_interval": "200ms", "evaluation_interval": "500ms"}
-    config["scrape_configs"][1]["scrape_interval"] = "1s"
-    config["remote_write"][0]["queue_config"] = {"batch_send_deadline": "200ms"}
-    return config
 
 
 def test_a_misbehaving_exporter_fires_the_shipped_rule(tmp_path, start_server):
