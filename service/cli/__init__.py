@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from adesn.service.cli import demo, listings, processes, streaming, training
+from adesn.service.cli import demo, incidents, listings, processes, streaming, training
 from adesn.service.cli.client import reporting
 
 
@@ -24,7 +24,14 @@ def main() -> None:
         "stream": streaming.stream,
         "backtest": training.backtest,
         "list": listings.list_records,
+        "incidents": incidents.list_incidents,
+        "feedback": incidents.give_feedback,
     }
     for name, command in commands.items():
         app.command(name)(reporting(command))
+    mutes = typer.Typer(help="List, add and remove mutes.", no_args_is_help=True)
+    mutes.command("list")(reporting(incidents.list_mutes))
+    mutes.command("add")(reporting(incidents.add_mute))
+    mutes.command("remove")(reporting(incidents.remove_mute))
+    app.add_typer(mutes, name="mutes")
     app()

@@ -9,6 +9,7 @@ import pytest
 
 from adesn.service.cli.lines import LineReader
 from tests.harness import daily_cycle, free_port, unique
+from tests.parts.incidents import Shop
 
 ADESN = [sys.executable, "-m", "adesn.service"]
 
@@ -183,3 +184,45 @@ def test_a_terminated_stream_leaves_no_session(name, sqlite_server):
         pipe.terminate()
         assert pipe.wait() == 143
     assert sqlite_server.api.ok("GET", "/v1/sessions")["total"] == before
+
+
+def test_a_deviation_may_be_a_percentage(adesn, name, sqlite_server):
+    session = unique()
+    options = "--session", session, "--set", "min_deviation=20%"
+    assert adesn("stream", name, *options, stdin=as_csv(3, 600)).returncode == 0
+    assert (
+        sqlite_server.api.ok("GET", f"/v1/sessions/{session}")["options"]["min_deviation"] == "20%"
+    )
+
+
+def test_an_incident_is_listed_muted_and_given_feedback(adesn, sqlite_server):
+    shop = Shop(sqlite_server.api, "ab")
+    [incident] = shop.go(20, a=60).incidents()
+    _, line = adesn("incidents", "--watch", shop.name).stdout.splitlines()
+    assert line.split()[:4] == [incident["id"], "open", "critical", "no"]
+    assert "service=a" in line
+    assert incident["reason"] in line
+
+    mute = adesn("mutes", "add", shop.metric, "--for", "1h30m").stdout.strip()
+    [made] = json.loads(adesn("mutes", "list", "--json").stdout)
+    length = datetime.fromisoformat(made["end"]) - datetime.fromisoformat(made["start"])
+    assert (made["id"], length.total_seconds()) == (mute, pytest.approx(5400, abs=30))
+    assert shop.incidents()[0]["muted"]
+    assert adesn("mutes", "remove", mute).returncode == 0
+    assert not shop.incidents()[0]["muted"]
+
+    assert adesn("feedback", incident["id"], "new_normal").returncode == 0
+    shop.go(5, a=60)
+    query = "--watch", shop.name, "--state", "all", "--since", "10w", "--json"
+    [closed] = json.loads(adesn("incidents", *query).stdout)
+    assert (closed["state"], closed["feedback"]) == ("closed", "new_normal")
+
+
+def test_a_mute_repeats_in_its_zone_and_needs_one_end(adesn):
+    window = "--start", "2026-01-05T02:00", "--end", "1767578400", "--timezone", "Europe/Berlin"
+    mute = adesn("mutes", "add", "backups", *window, "--repeat", "daily").stdout.strip()
+    _, line = adesn("mutes", "list").stdout.splitlines()
+    assert line.split()[1:5] == ["backups", "2026-01-05T01:00:00Z", "2026-01-05T02:00:00Z", "daily"]
+    assert [adesn("mutes", "remove", mute).returncode for _ in range(2)] == [0, 1]
+    for wrong in ((), ("--for", "soon"), ("--for", "1h", *window)):
+        assert adesn("mutes", "add", "backups", *wrong).returncode == 2

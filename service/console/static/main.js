@@ -5,6 +5,7 @@ import { navigate, startRouter } from "./lib/router.js";
 import { toggleTheme } from "./lib/theme.js";
 import { datasetPage } from "./pages/dataset.js";
 import { datasetsPage } from "./pages/datasets.js";
+import { incidentPage } from "./pages/incident.js";
 import { jobPage } from "./pages/job.js";
 import { jobsPage } from "./pages/jobs.js";
 import { modelPage } from "./pages/model.js";
@@ -46,6 +47,7 @@ startRouter({
   watches: watchesPage,
   "watches/*": watchPage,
   "watches/*/series/*": seriesPage,
+  "incidents/*": incidentPage,
   jobs: jobsPage,
   "jobs/*": jobPage,
 });

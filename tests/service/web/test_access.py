@@ -6,6 +6,7 @@ from adesn.service.base.errors import Forbidden, Unauthenticated
 from adesn.service.base.settings import Settings
 from adesn.service.web.access import Access
 from tests.harness import problem
+from tests.parts.incidents import Shop
 from tests.parts.jobs import imported_model
 from tests.parts.sockets import step_over_socket
 
@@ -65,3 +66,17 @@ def test_with_no_key_the_servers_own_pages_work(sqlite_server):
     session = api.session(imported_model(api))
     assert step_over_socket(sqlite_server, session, origin=sqlite_server.url) == 101
     assert step_over_socket(sqlite_server, session, origin="https://other.example") == 403
+
+
+def test_a_stream_key_sees_incidents_and_can_neither_mute_nor_give_feedback(start_service):
+    api = start_service({"ADESN_API_KEY": "admin-5d10c4", "ADESN_STREAM_KEY": "stream-77b2e1"}).api
+    shop, stream = Shop(api).go(20, a=60), {"authorization": "Bearer stream-77b2e1"}
+    [incident] = api.ok("GET", "/v1/incidents", headers=stream)["items"]
+    mute = api.ok("POST", "/v1/mutes", {"selector": "other", "end": 4e9})
+    for method, path, body in (
+        ("POST", "/v1/mutes", {"selector": shop.metric, "end": 4e9}),
+        ("DELETE", f"/v1/mutes/{mute['id']}", None),
+        ("POST", f"/v1/incidents/{incident['id']}/feedback", {"verdict": "new_normal"}),
+    ):
+        assert "needs admin" in problem(api.request(method, path, json=body, headers=stream), 403)
+    assert (shop.incidents(), api.ok("GET", "/v1/mutes")["items"]) == ([incident], [mute])

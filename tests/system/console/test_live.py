@@ -3,6 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.harness import daily_cycle, unique
+from tests.parts.incidents import Shop
 from tests.parts.watches import Watched, wave
 from tests.system.console.parts import drawn, on_axis, press, region, until_drawn
 
@@ -52,8 +53,10 @@ def test_a_watch_is_made_and_shows_its_worst_series_first(visit, api):
     press(page, "New watch")
     page.get_by_label("Name", exact=True).fill(watch.name)
     page.get_by_label("Selector").fill(watch.metric)
+    page.get_by_label("Min deviation").fill("20%")
     press(page, "Create")
     expect(page.get_by_text("Waiting for a sample that matches.")).to_be_visible()
+    assert watch.get()["spec"]["min_deviation"] == "20%"
 
     for host in ("!calm", LABEL):
         watch.send(wave(0, 200), host=host)
@@ -72,3 +75,24 @@ def test_a_watch_is_made_and_shows_its_worst_series_first(visit, api):
     assert forecast[-1][0] > actual[-1][0]
     assert 500 in [y for _, y in alerts]
     assert page.locator("main b, main img").count() == 0
+
+
+def test_an_alerts_link_shows_its_incident_until_it_closes(visit, api):
+    shop = Shop(api, [LABEL])
+    [incident] = shop.go(20, all=60).incidents()
+    page = visit(f"incidents/{incident['id']}")
+    expect(page.get_by_text(incident["reason"])).to_be_visible()
+    expect(page.locator(".labels")).to_have_text(f'service="{LABEL}"')
+    figures = f"Value{incident['value']:.4g}expected {incident['expected']:.4g}"
+    start = on_axis(shop.time(-20))[:16].replace("T", " ")
+    expect(page.locator(".stat")).to_contain_text(["Opencritical", figures, "Peak", start])
+    rows = api.ok("GET", f"/v1/incidents/{incident['id']}/rows")
+    expected, values, alerts = ([y for _, y in trace] for trace in drawn(page))
+    assert (values, alerts) == (rows["value"], rows["value"][-20:])
+    assert expected[-20:] == rows["expected"][-20:]
+
+    shop.go(60)
+    expect(page.locator(".stats")).to_contain_text("Closed")
+    page.get_by_role("link", name="Its series").click()
+    region(page, "Incidents").get_by_role("link", name=start).click()
+    expect(page.locator("h1")).to_have_text(f"Incident in {shop.metric}")

@@ -2,6 +2,7 @@
 
 import json
 import random
+import signal
 import subprocess
 import time
 from contextlib import contextmanager, suppress
@@ -87,7 +88,7 @@ def test_a_fault_pages_once_outlives_a_kill_and_resolves_once(tmp_path, start_se
             assert page["generatorURL"] == f"http://a.test/#/incidents/{incident['id']}"
 
             [before] = held()
-            server.kill()
+            server.stop(signal.SIGKILL)
             server.start()
             eventually(lambda: held()[0]["updatedAt"] != before["updatedAt"])
             rows = watch.series()[0]["rows"]

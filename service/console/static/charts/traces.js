@@ -93,10 +93,11 @@ function band(axis, { lower, upper }, stretches) {
   });
 }
 
-function alerts(axis, { alert, lines: [actual], band }) {
+function alerts(axis, { alert, lines: [actual, other], band }) {
   // Of a run's two extremes, the one that is further out of the band gets the mark.
   const height = (at) => {
     const [low, high] = [actual.min[at], actual.max[at]];
+    if (!band) return high ?? other?.max[at];
     if (low == null) return band.upper[at];
     return band.lower[at] - low > high - band.upper[at] ? low : high;
   };

@@ -3,7 +3,8 @@
 import { timeline } from "../charts/timeline.js";
 import { h } from "../lib/dom.js";
 import { besideLastValue, count, moment, number, words } from "../lib/format.js";
-import { badge, card, stat, table, update } from "../ui/parts.js";
+import { route } from "../lib/router.js";
+import { badge, card, link, stat, table, update } from "../ui/parts.js";
 import { empty, keepLive } from "../ui/states.js";
 import { horizonControls } from "./ahead.js";
 
@@ -71,7 +72,11 @@ function incidentTable(incidents) {
   const when = (time, seq) => (time ? moment(time) : `Row ${count(seq)}`);
   return table(
     [
-      ["Start", (each) => when(each.first_time, each.first_seq), "short"],
+      [
+        "Start",
+        (each) => link(route`incidents/${each.id}`, when(each.first_time, each.first_seq)),
+        "short",
+      ],
       [
         "End",
         (each) => (each.ongoing ? badge("ongoing") : when(each.last_time, each.last_seq)),

@@ -19,6 +19,7 @@ const SETTINGS = [
   "kind",
   "sensitivity",
   "direction",
+  "min_deviation",
   "timezone",
 ];
 

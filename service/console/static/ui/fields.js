@@ -70,7 +70,9 @@ function control(schema, value) {
     const unset = ["", schema.default == null ? "Automatic" : `Default (${schema.default})`];
     return select([unset, ...choices.map((choice) => [choice, String(choice)])], value);
   }
-  const step = { number: "any", integer: 1 }[schema.type];
+  // A number's input would refuse "20%".
+  const alsoText = schema.anyOf?.some((each) => each.type === "string");
+  const step = alsoText ? undefined : { number: "any", integer: 1 }[schema.type];
   const placeholder = schema.type === "array" ? "Separated by commas" : schema.default;
   return h("input", {
     type: step ? "number" : "text",
