@@ -15,7 +15,7 @@ READ, STREAM, OLD_STREAM = "read-0f3a9c", "stream-77b2e1", "stream-5d10c4"
 PUBLIC = {"/healthz", "/readyz", "/ping"}
 
 # Written out rather than derived, so that a new route is an admin's until it is listed here.
-READING_POSTS = {"/v1/sessions/{session_id}/forecast"}
+READING_POSTS = {"/v1/sessions/{session_id}/forecast", "/v1/watches/{name}/preview"}
 
 STREAMING_POSTS = {
     "/v1/sessions",

@@ -27,6 +27,7 @@ CHECKS = [
 ]
 # Random bytes are never a valid body for these. Their own tests cover the replies to good ones.
 BINARY = {"POST /api/v1/write", "POST /otlp/v1/metrics", "POST /query"}
+MUTE = {"selector": "other", "start": 0, "end": 60}
 
 schemathesis.serializer.alias("application/x-protobuf", "application/octet-stream")
 
@@ -44,6 +45,8 @@ class Things:
         self.job = api.finished(self._backtest())["id"]
         self.watch = Watched(api).trained()
         self.series = self.watch.one()["id"]
+        self.incident = api.ok("GET", f"/v1/sessions/{self.session}/incidents")["items"][0]
+        self.mute = self._expendable("mutes")
 
     def _backtest(self):
         return self._api.ok("POST", f"/v1/models/{self.model}/backtest", {"dataset": self.dataset})
@@ -57,12 +60,15 @@ class Things:
             "job_id": self.job,
             "session_id": self.session,
             "series_id": self.series,
+            "incident_id": self.incident["id"],
+            "group_id": self.incident["group"],
+            "mute_id": self.mute,
         }
         if case.method == "DELETE" and case.path.endswith("{series_id}"):
             doomed = Watched(self._api)
             doomed.send([1.0])
             real |= {"name": doomed.name, "series_id": doomed.one()["id"]}
-        elif case.method in ("DELETE", "PUT"):
+        elif case.method in ("DELETE", "PUT", "PATCH"):
             name = next(iter(case.operation.path_parameters)).name
             real[name] = self._expendable(case.path.split("/")[2])
         return {each.name: real[each.name] for each in case.operation.path_parameters}
@@ -75,6 +81,7 @@ class Things:
             "jobs": lambda: api.ok("POST", f"/v1/jobs/{self._backtest()['id']}/cancel")["id"],
             "sessions": lambda: api.session(self.model),
             "watches": lambda: Watched(api).name,
+            "mutes": lambda: api.ok("POST", "/v1/mutes", MUTE)["id"],
         }[kind]()
 
     def in_body(self, body, path_parameters):
