@@ -45,7 +45,8 @@ class Things:
         self.job = api.finished(self._backtest())["id"]
         self.watch = Watched(api).trained()
         self.series = self.watch.one()["id"]
-        self.incident = api.ok("GET", f"/v1/sessions/{self.session}/incidents")["items"][0]
+        api.steps(faulty := api.session(self.model), [1e4])
+        self.incident = api.ok("GET", f"/v1/sessions/{faulty}/incidents")["items"][0]
         self.mute = self._expendable("mutes")
 
     def _backtest(self):
