@@ -54,6 +54,7 @@ class Discard(IntEnum):
     BAD_LABELS = 8
     MALFORMED = 9
     DAMAGED_WATCH = 10
+    OUT_OF_STEP = 11
 
 
 # Raises ValueError for labels that cannot be read.

@@ -11,12 +11,16 @@ from adesn.service.metrics.samples import Discard
 # The recent share of each reason is an EWMA over samples: two for each series, or this many.
 LEAST_MEMORY = 20
 MUCH = 0.25
+SOME = 0.01
 ANY = 0.001
 FORGOTTEN_SECONDS = 900
 
 _ADVICE = {
     Discard.DUPLICATE: "repeat their series' last time. Check the precision of their times.",
-    Discard.OUT_OF_ORDER: "are older than their series' last. Check the sender's clock.",
+    Discard.OUT_OF_ORDER: (
+        "are older than their series' last, and are no history that it can take. Look for "
+        "repeats, a second sender, or a clock that was set back."
+    ),
     Discard.NOT_A_NUMBER: "are not finite numbers.",
     Discard.BAD_TIME: "have no time, or one far ahead. Check the sender's clock.",
 }
@@ -52,5 +56,11 @@ class Tally:
             worst = max(_ADVICE, key=lambda why: shares.get(why, 0))
             found["samples"] = (
                 f"Many samples are being discarded as `{worst.name.lower()}`: they {_ADVICE[worst]}"
+            )
+        elif shares.get(Discard.OUT_OF_STEP, 0) > SOME:
+            found["samples"] = (
+                "Aggregates lack samples that were discarded as `out_of_step`: their step had "
+                "closed, or was far ahead of the other members. Send all members' history "
+                "together and first, and look for a member that lags or whose clock is wrong."
             )
         return found

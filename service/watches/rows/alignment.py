@@ -24,6 +24,7 @@ EARLY = 0.45
 MOST_REORDERED = 8
 # A delta is taken to have been idle once no point has come for twice its interval and this long.
 IDLE_LAG_SECONDS = 10.0
+MOST_GUESSED_STEPS = 5  # A longer gap between a delta's points may be idleness, not its interval.
 WHOLE_STEP = 0.75  # A delta that spans this share of a step stands for all of it.
 
 _PLAIN = blank_series(np.dtype(FIELDS))
@@ -65,7 +66,8 @@ def rows_before(
 
 def idle_until(series: Any, now: float, step: float) -> Any:
     """Up to what time, by its sender's clock, a delta that has sent nothing since was idle."""
-    lag = 2 * np.maximum(np.minimum(series["interval"], 5 * step), step) + IDLE_LAG_SECONDS
+    interval = np.maximum(np.minimum(series["interval"], MOST_GUESSED_STEPS * step), series["span"])
+    lag = 2 * np.maximum(interval, step) + IDLE_LAG_SECONDS
     return series["sample_time"] + (now - series["seen_at"]) - lag
 
 
@@ -88,7 +90,7 @@ def _align(
         fresh = fresh or not follows  # None of the series' samples has been taken yet.
         ahead = i + MOST_REORDERED
         may_wait = fresh or sample["held"] or ahead >= len(samples) or places[ahead] != place
-        room = 3 + (rules.most_idle if one["kind"] == Kind.DELTA.value else 0)
+        room = 3 + (rules.most_idle + rules.most_spread if one["kind"] == Kind.DELTA.value else 0)
         if count + room > len(rows):
             rows = np.concatenate((rows, np.empty(len(rows) + room, ROW)))
         behind = follows and fates[i - 1] == HELD
@@ -102,6 +104,8 @@ def _align(
         elif not math.isfinite(sample["value"]):
             fates[i] = Discard.STALE_MARKER.value if stale[i] else Discard.NOT_A_NUMBER.value
             one["ended"] |= stale[i] and time > one["sample_time"]
+            if not stale[i] and time > one["heard_time"]:
+                one["heard_at"], one["ended"] = sample["arrived_at"], False
             if not timing.is_ahead(one, sample, rules.step):
                 one["heard_time"] = max(one["heard_time"], time)
         else:
@@ -133,10 +137,15 @@ def _take(one: Any, place: int, sample: Any, fate: int, rules: Any, rows: Any, c
     index = math.floor((time - one["phase"] + EARLY * min(gap, step)) / step)
     if fate != TAKEN:
         one["index"] = index - 1
+    span = min(span, gap) if known else span
+    if one["kind"] == Kind.DELTA.value and rules.most_spread and span >= WHOLE_STEP * step:
+        since = one["index"] + 1 if known else index + 1 - int(span / step + 0.5)
+        for spanned in range(max(since, index - rules.most_spread), index):
+            _absorb(one, sample["value"] / span, step)
+            count = _close(one, place, spanned, rows, count)
     if index > one["index"] + 1:
         count = _close(one, place, one["index"] + 1, rows, count)
     if one["kind"] == Kind.DELTA.value:
-        span = min(span, gap) if known else span
         _absorb(one, sample["value"] / span, span)
     elif rules.rates or not is_counter(one["kind"]):
         _absorb(one, sample["value"], 1.0)

@@ -15,6 +15,8 @@ RISE = 1.0
 RESTART = -1.5  # A fall to half or less. A counter that keeps restarting rises in between.
 FALL = -6.0
 STILL = -3.0  # No change at all so far, at a value other than zero, under a doubtful name.
+PAUSED = -0.25  # The same once it has moved, until it has risen this often:
+PROVING_RISES = 20
 FOR_GAUGE, MOST_EVIDENCE = -10.0, 30.0
 # A gauge may rise for long. To be a counter again it must rise for this many times its life before.
 STREAK = 3
@@ -58,13 +60,14 @@ def weigh(series: Records, places: NDArray[np.int64], samples: Records) -> bool:
 def _add_evidence(one: Any, before: float, value: float) -> None:
     one["weighed"] += 1
     one["moved"] |= value != before
+    one["rises"] += value > before
     change = 0.0
     if value < 0 or before / 2 < value < before:
         change, one["fell_at"] = FALL, one["weighed"]
     elif value != before:
         change = RISE if value > before else RESTART
-    elif value and not one["moved"] and one["kind"] == Kind.POSSIBLE_COUNTER.value:
-        change = STILL
+    elif value and one["kind"] == Kind.POSSIBLE_COUNTER.value and one["rises"] < PROVING_RISES:
+        change = PAUSED if one["moved"] else STILL
     one["evidence"] = min(max(one["evidence"] + change, -MOST_EVIDENCE), MOST_EVIDENCE)
 
 
@@ -75,6 +78,22 @@ def disproved(series: Records, places: NDArray[np.int64]) -> NDArray[np.bool_]:
     counter = (kind == Kind.LIKELY_GAUGE) & (evidence >= MOST_EVIDENCE) & long_rise
     gauge = IS_DOUBTED[kind] & IS_COUNTER[kind] & (evidence <= FOR_GAUGE)
     return np.asarray(counter | gauge)
+
+
+def outvoted(members: Records, slots: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Which of some aggregates their members show to be of the other kind."""
+    own = members["slot"]
+    against = disproved(members, np.arange(len(members)))
+    if not against.any():
+        return slots[:0]
+    # One that stays at zero fits either kind, and an idle one outvotes none that counts.
+    shows = members["moved"] | (members["sample_value"] != 0)
+    backs = ~against & np.where(IS_COUNTER[members["kind"]], members["evidence"] > 0, shows)
+    any_against, firmly_against, backing = (
+        np.bincount(own[which], minlength=slots.max() + 1)[slots]
+        for which in (against, against & members["moved"], backs)
+    )
+    return np.asarray(slots[np.where(backing, firmly_against, any_against) > backing])
 
 
 def other_guess(kind: int) -> Kind:

@@ -30,7 +30,9 @@ FIELDS: list[Any] = [
     ("ended", "?"),  # By a stale marker.
     ("samples", "i8"),
     ("seen_at", "f8"),  # When the last sample arrived, whatever its own time says.
+    ("heard_at", "f8"),  # The same of the last NaN, which shows that its sender is there.
     ("first_time", "f8"),
+    ("first_value", "f8"),
     ("sample_time", "f8"),
     ("sample_value", "f8"),
     # The open step.
@@ -40,6 +42,7 @@ FIELDS: list[Any] = [
     ("weight", "f8"),
     ("rate", "f8"),  # A counter's latest.
     ("covered", "f8"),  # The time up to which a delta's idleness has been counted.
+    ("span", "f8"),  # That of a delta's last sample; 0 if it did not say.
     # Its pace: the latest gaps between sample times, and between arrivals.
     ("gaps", "f4", 3),
     ("lulls", "f4", 3),
@@ -55,18 +58,15 @@ FIELDS: list[Any] = [
     ("strays_from", "f8"),  # the first one's time and arrival,
     ("strays_at", "f8"),
     ("stray_time", "f8"),  # and the last one's time.
-    # The stretch of history that was sent after its first sample.
-    ("past_from", "f8"),
-    ("past_until", "f8"),
-    ("past_value", "f8"),
     # For a kind that was guessed.
     ("evidence", "f4"),  # Positive for a counter.
     ("weighed", "i8"),  # Changes of value, zero included.
     ("fell_at", "i8"),  # Which of them was the last fall that no restart explains.
+    ("rises", "i8"),
     ("moved", "?"),
     ("only_rose", "?"),
 ]
-_UNKNOWN = ("phase", "first_time", "before_leap", "rate", "past_from", "past_until")
+_UNKNOWN = ("phase", "first_time", "first_value", "before_leap", "rate")
 
 
 class Rules(NamedTuple):
@@ -79,6 +79,7 @@ class Rules(NamedTuple):
     ordered: bool = False
     # Whether a counter's reset repeats its last rate, where it would otherwise leave a gap.
     bridges: bool = False
+    most_spread: int = 0  # Earlier steps that each get a row of a delta that spans them.
     # Whether a counter's samples are rates already, as an aggregate's are.
     rates: bool = False
 

@@ -106,7 +106,8 @@ def note_taken(one: Any, sample: Any, fate: int, step: float) -> None:
     heard = max(one["heard_time"], one["sample_time"])
     one["before_leap"] = math.nan
     if not one["samples"]:
-        one["first_time"], one["low"], one["high"] = time, value, value
+        one["first_time"] = time
+        one["first_value"] = one["low"] = one["high"] = value
     elif fate == TAKEN:
         if time - heard > LEAP * pace(one, step):
             one["before_leap"] = heard
@@ -117,9 +118,10 @@ def note_taken(one: Any, sample: Any, fate: int, step: float) -> None:
         if arrived > one["seen_at"]:
             one["lull"] = _remember(one["lulls"], arrived - one["seen_at"])
     elif time < one["first_time"]:
-        one["first_time"] = time
+        one["first_time"], one["first_value"] = time, value
     one["low"], one["high"] = min(one["low"], value), max(one["high"], value)
     one["only_rose"] = not one["samples"] or (one["only_rose"] and value >= one["sample_value"])
     one["samples"] += 1
+    one["span"] = sample["span"] if sample["span"] > 0 else 0.0
     one["sample_time"], one["sample_value"], one["heard_time"] = time, value, time
     one["seen_at"], one["ended"], one["strays"] = max(arrived, one["seen_at"]), False, 0

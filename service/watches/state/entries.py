@@ -14,8 +14,9 @@ from adesn.service.incidents.schemas import Verdict
 from adesn.service.incidents.windows import Window
 from adesn.service.metrics.samples import Discard
 from adesn.service.storage.formats import WATCH_LOG
-from adesn.service.watches.rows import kinds, peers
-from adesn.service.watches.rows.alignment import align, rows_before
+from adesn.service.watches.rows import kinds, members, past, peers
+from adesn.service.watches.rows.aggregation import MOST_SPREAD
+from adesn.service.watches.rows.alignment import align
 from adesn.service.watches.rows.records import BLANK_SAMPLE, Records, Rules
 from adesn.service.watches.rows.timing import HELD, PAST, SETS_CLOCK, TAKEN
 from adesn.service.watches.state.fleet import CHUNK, Fleet
@@ -142,8 +143,8 @@ def _take_series(fleet: Fleet, seq: int, samples: Records, rules: Rules) -> tupl
     rows, fates = align(fleet.series, samples["slot"].astype(np.int64), samples, rules)
     counts = _settle(fleet, samples, fates)
     if counts[PAST]:
-        past = samples[fates == PAST]
-        for own in np.split(past, np.flatnonzero(np.diff(past["slot"])) + 1):
+        older = samples[fates == PAST]
+        for own in np.split(older, np.flatnonzero(np.diff(older["slot"])) + 1):
             taken = _take_past(fleet, own)
             counts[[TAKEN, Discard.OUT_OF_ORDER]] += taken, len(own) - taken
     return rows, counts
@@ -152,28 +153,31 @@ def _take_series(fleet: Fleet, seq: int, samples: Records, rules: Rules) -> tupl
 def _take_members(fleet: Fleet, seq: int, samples: Records, rules: Rules) -> tuple[Records, Fates]:
     groups, series, how = fleet.groups, fleet.series, fleet.spec.aggregate
     assert how is not None
-    slots, ticks = np.unique(samples["slot"]), np.isnan(samples["time"])
+    slots, ticks = np.unique(samples["slot"]).astype(np.int64), np.isnan(samples["time"])
     ticks, sent = samples[ticks], samples[~ticks]
     places = groups.find(series, sent)
     if kinds.weigh(groups.members, places, sent):
-        fits = ~kinds.disproved(groups.members, np.arange(len(groups.members)))
-        _correct_kinds(fleet, seq, np.setdiff1d(sent["slot"], groups.members["slot"][fits]))
+        _correct_kinds(fleet, seq, kinds.outvoted(groups.members, np.unique(sent["slot"])))
 
     sent = _with_waiting(fleet, samples)
     sent = sent[~np.isnan(sent["time"])]
     places = groups.find(series, sent)
+    groups.rewind(series, places, sent)
     born = np.unique(places[groups.members["samples"][places] == 0])
-    rows, fates = align(groups.members, places, sent, rules._replace(most_idle=0, bridges=True))
+    apart = rules._replace(most_idle=0, bridges=True, most_spread=MOST_SPREAD)
+    rows, fates = align(groups.members, places, sent, apart)
     counts = _settle(fleet, sent, fates)
-    late = groups.contribute(series, rows, born, rules.step, rules.now)
-    counts[Discard.OUT_OF_ORDER] += late + counts[PAST]
-    counts[TAKEN] -= late
+    lost = min(groups.contribute(series, rows, born, rules.step, rules.now), counts[TAKEN])
+    counts[Discard.OUT_OF_STEP] += lost + counts[PAST]
+    counts[TAKEN] -= lost
 
     closed = groups.close(series, slots, how, rules.step, rules.now)
     closed = np.concatenate([closed, ticks[~np.isin(ticks["slot"], groups.parts["slot"])]])
     closed = closed[np.argsort(closed["slot"], kind="stable")]
     own = rules._replace(ordered=True, rates=True)
-    return align(series, closed["slot"].astype(np.int64), closed, own)[0], counts
+    rows = align(series, closed["slot"].astype(np.int64), closed, own)[0]
+    members.pass_on(series, groups.members, slots, rules.step)
+    return rows, counts
 
 
 def _correct_kinds(fleet: Fleet, seq: int, slots: NDArray[np.int64]) -> None:
@@ -205,24 +209,8 @@ def _settle(fleet: Fleet, samples: Records, fates: NDArray[np.uint8]) -> Fates:
 def _take_past(fleet: Fleet, samples: Records) -> int:
     """Add history that was sent after a young series' first sample. Return how much was new."""
     slot, spec = int(samples["slot"][0]), fleet.spec
-    one, times = fleet.series[slot], samples["time"]
-    if one["rows"] >= spec.history:
+    if fleet.series["rows"][slot] >= spec.history:
         return 0
-
-    def first_index(time: float) -> int:
-        return round(float(time - one["phase"]) / spec.step_seconds)
-
-    end, after = first_index(one["first_time"]), None
-    if np.isnan(one["past_from"]):
-        earlier, later = samples[:0], samples
-    else:
-        earlier, later = samples[times < one["past_from"]], samples[times > one["past_until"]]
-        after = (float(one["past_until"]), float(one["past_value"]))
-    if len(earlier):
-        rows = rows_before(one, earlier, spec.step_seconds, first_index(one["past_from"]))
-        fleet.add_past(slot, rows)
-    if len(later):
-        fleet.add_past(slot, rows_before(one, later, spec.step_seconds, end, after))
-        one["past_until"], one["past_value"] = later["time"][-1], later["value"][-1]
-    one["past_from"] = np.fmin(one["past_from"], times[0])
-    return len(earlier) + len(later)
+    rows, count = past.take(fleet.series[slot], samples, spec.step_seconds)
+    fleet.add_past(slot, rows)
+    return count

@@ -45,7 +45,7 @@ def patience(series: Records, spec: WatchSpec) -> Any:
 
 def presence(series: Records, spec: WatchSpec, now: float) -> Presence:
     used, delta = series["serial"] > 0, series["kind"] == Kind.DELTA
-    quiet, allowed = now - series["seen_at"], patience(series, spec)
+    quiet, allowed = now - _heard_at(series), patience(series, spec)
     stopped = used & (quiet > allowed)
     # A delta is taken for idle sooner than that, and must not go to zero if it was replaced.
     missed = stopped | (used & (series["ended"] | (delta & (quiet > 2 * spec.step_seconds))))
@@ -59,13 +59,17 @@ def presence(series: Records, spec: WatchSpec, now: float) -> Presence:
 
 def expired(series: Records, spec: WatchSpec, now: float) -> NDArray[np.bool_]:
     """Which series are to be deleted."""
-    quiet = np.where(series["serial"] > 0, now - series["seen_at"], 0)
+    quiet = np.where(series["serial"] > 0, now - _heard_at(series), 0)
     if spec.drop_after_seconds:
         return np.asarray(quiet > spec.drop_after_seconds)
     old = quiet > max(ENDED_SECONDS, 20 * spec.step_seconds)
     if old.any():
         old &= presence(series, spec, now).replaced | (quiet > SILENT_SECONDS)
     return np.asarray(old)
+
+
+def _heard_at(series: Records) -> Any:
+    return np.maximum(series["seen_at"], series["heard_at"])
 
 
 def _superseded(

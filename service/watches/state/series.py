@@ -9,6 +9,7 @@ from adesn.core.engine.replies import reply_type
 from adesn.core.numeric.jit import compiled, entry
 from adesn.service.incidents.runs import RUN, extend, move
 from adesn.service.watches.rows.aggregation import GROUP_FIELDS
+from adesn.service.watches.rows.past import PAST_FIELDS
 from adesn.service.watches.rows.records import FIELDS, Records, blank_series
 from adesn.service.watches.state import history
 from adesn.service.watches.state.presence import PRESENCE_FIELDS
@@ -18,6 +19,7 @@ SERIES = np.dtype(
     [
         *FIELDS,
         *GROUP_FIELDS,
+        *PAST_FIELDS,
         *PRESENCE_FIELDS,
         # The latest row, and the forecast that stands for the next.
         ("rows", "i8"),

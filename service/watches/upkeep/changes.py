@@ -7,6 +7,8 @@ import numpy as np
 from adesn.core import Model, Stream
 from adesn.service.metrics.selectors import Selector
 from adesn.service.storage.database import Sql
+from adesn.service.watches.rows import past
+from adesn.service.watches.rows.members import MEMBER_SECONDS
 from adesn.service.watches.spec import TARGET
 from adesn.service.watches.state import history
 from adesn.service.watches.state.fleet import CHUNK, Fleet, for_stepping
@@ -16,7 +18,6 @@ from adesn.service.watches.upkeep.result import TrainingResult
 FIRST_PAUSE, LONGEST_PAUSE = 10, 3600
 # Error has drifted once, beside the last-value forecast's, it is this much worse than in training.
 DRIFT_FACTOR, DRIFT_ALLOWANCE = 1.25, 0.1
-MEMBER_SECONDS = 3600  # With 20 of its intervals: silence after which a member is forgotten.
 
 
 def fit_to_spec(fleet: Fleet, number: int) -> None:
@@ -64,7 +65,8 @@ def install(
         outcome, failure = outcomes[place], failures[place]
         slot, serial = int(outcome["slot"]), int(outcome["serial"])
         one = fleet.series[slot]
-        one["rows"] += np.count_nonzero(backfill["serial"] == serial)
+        fetched = backfill["index"][backfill["serial"] == serial]
+        one["rows"] += past.cover(one, fetched, fleet.spec.step_seconds)
         one["backfilled"] |= outcome["backfilled"]
         if not one["backfilled"]:
             one["backfill_pause"] = np.clip(2 * one["backfill_pause"], FIRST_PAUSE, LONGEST_PAUSE)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from adesn.service.metrics.samples import STALE, Discard, Kind
+from adesn.service.watches.state.presence import presence
 from tests.parts.fleets import Fed
 
 
@@ -88,3 +89,18 @@ def test_the_servers_own_outage_is_no_idleness():
     fed = Fed(Kind.DELTA).send([60, 120], [60, 60], span=60)
     fed.listening_since = fed.now + 600
     assert fed.wait(600).send(780, 60, span=60).wait().rows() == {1: 1, 2: 1, 13: 1}
+
+
+def test_a_slow_delta_is_not_idle_between_its_points():
+    fed = Fed(Kind.DELTA, step_seconds=1)
+    for time in (30, 60, 90):
+        fed.send(time, 300, span=30).wait(4).wait(26)
+    assert fed.rows() == {30: 10, 60: 10, 90: 10}
+    assert fed.wait(45).rows()[91] == 0
+
+
+@pytest.mark.parametrize("aggregate", [None, "sum"])
+def test_a_series_that_sends_nan_is_not_silent(aggregate):
+    fed = Fed(aggregate=aggregate).each(60 * np.arange(1, 30), [1] * 5 + [np.nan] * 24, apart=60)
+    silent = [presence(fed.fleet.series, fed.fleet.spec, fed.now + t).silent[0] for t in (60, 900)]
+    assert silent == [False, True]

@@ -43,3 +43,17 @@ def test_a_slow_gauge_does_not_change_kind_with_each_swing():
 
 def test_what_a_sender_says_is_not_doubted():
     assert all(kinds_over_time(NOISE.normal(40, 1, 100), Kind.COUNTER))
+
+
+def test_a_gauge_that_rose_first_is_found_out_before_it_falls():
+    assert not any(kinds_over_time([38, 39, *[40] * 60, 0, 0], Kind.POSSIBLE_COUNTER)[-5:])
+
+
+def test_a_counter_that_has_counted_may_idle():
+    assert all(kinds_over_time([*range(25), *[25] * 500, 0, 1], Kind.POSSIBLE_COUNTER))
+
+
+def test_an_idle_counter_that_restarts_and_counts_is_one_for_good():
+    found = kinds_over_time([38, 39, *[40] * 60, *range(40), *[40] * 300], Kind.POSSIBLE_COUNTER)
+    assert not found[61]
+    assert all(found[100:])

@@ -1,7 +1,10 @@
+from itertools import permutations
+
 import numpy as np
 import pytest
 
 from adesn.service.metrics.samples import Discard, Kind
+from adesn.service.watches.rows import past
 from tests.parts.fleets import Fed
 
 MINUTES = 60.0 * np.arange(1000, 1400)
@@ -60,15 +63,22 @@ def test_retries_and_a_replica_that_catches_up_set_no_clock():
 
 
 @pytest.mark.parametrize("kind", [Kind.GAUGE, Kind.COUNTER])
-@pytest.mark.parametrize("order", [[0, 1, 2], [2, 1, 0], [0, 0, 1, 2, 1]])
-def test_history_is_taken_after_a_live_sample(kind, order):
-    values = np.cumsum(np.arange(301.0))
-    fed = Fed(kind).send(MINUTES[300], values[300])
+@pytest.mark.parametrize("interval", [15, 60])
+@pytest.mark.parametrize("order", [*permutations(range(4)), [0, 0, 1, 3, 2, 1]])
+def test_history_is_taken_after_a_live_sample_in_any_order(kind, interval, order):
+    times = np.arange(MINUTES[0], MINUTES[300] + 1, interval)
+    values = 5 * times if kind == Kind.COUNTER else np.full(len(times), 5)
+    fed, pieces = Fed(kind).send(times[-1], values[-1]), np.array_split(range(len(times) - 1), 4)
     for part in order:
-        fed.send(MINUTES[100 * part :][:100], values[100 * part :][:100])
-    expected = Fed(kind).send(MINUTES[:301], values).rows()
-    assert fed.rows().items() <= expected.items()
-    assert len(expected) - 3 * (kind == Kind.COUNTER) <= len(fed.rows()) == fed.one["rows"]
+        fed.send(times[pieces[part]], values[pieces[part]])
+    assert fed.rows() == pytest.approx(Fed(kind).send(times, values).rows())
+    assert len(fed.rows()) == fed.one["rows"]
+
+
+def test_history_that_is_both_fetched_and_sent_counts_once():
+    fed = Fed().send(MINUTES[100], 1).send(MINUTES[80:100], 1)
+    assert past.cover(fed.one, np.arange(1050, 1100), 60) == 30
+    assert fed.send(MINUTES[:100], 1).one["rows"] == 1 + 20 + 50
 
 
 def test_a_series_with_a_whole_history_takes_no_more():
