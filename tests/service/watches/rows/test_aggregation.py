@@ -192,7 +192,7 @@ def test_history_for_closed_steps_is_a_problem():
     fed.send(START - 60 * np.arange(1, 11), 10, member=1)
     assert fed.discarded == {Discard.OUT_OF_STEP: 10}
     tally.count(100, fed.discarded, 1)
-    assert "out_of_step" in tally.problems()["samples"]
+    assert "out_of_step" in tally.problems(fed.fleet)["samples"]
 
 
 @pytest.mark.parametrize(
