@@ -67,7 +67,7 @@ def presence(series: Records, spec: WatchSpec, now: float, outage: Outage = NO_O
     replaced = used & _left_out(series, spec, now)
     if missed.any():
         replaced |= _superseded(series, used, missed, spec.step_seconds)
-    given_up = used & (now - series["seen_at"] > np.maximum(DAY, 7 * patience(series, spec)))
+    given_up = used & (now - _heard_at(series) > np.maximum(DAY, 7 * patience(series, spec)))
     ended, may_idle = replaced | given_up, (series["kind"] == Kind.DELTA) & ~series["ended"]
     return Presence(_stopped(series, spec, now, outage) & ~ended & ~may_idle, ended, replaced)
 
@@ -91,13 +91,13 @@ def giving_way(
     used, missed = np.append(series["serial"] > 0, new), np.append(_missed(series, spec, now), ~new)
     ended = _superseded(lives, used, missed, spec.step_seconds)[:count]
     ended |= presence(series, spec, now).ended
-    waited = now - np.maximum(series["seen_at"], series["reselected_at"]) > LEFT_OUT_SECONDS
+    waited = now - np.maximum(_heard_at(series), series["reselected_at"]) > LEFT_OUT_SECONDS
     return np.asarray(stopped & np.where(_left_out(series, spec, now), waited, ended))
 
 
 def expired(series: Records, spec: WatchSpec, now: float) -> NDArray[np.bool_]:
     """Which series are to be deleted."""
-    since = np.maximum(series["seen_at"], series["reselected_at"])
+    since = np.maximum(_heard_at(series), series["reselected_at"])
     quiet = np.where(series["serial"] > 0, now - since, 0)
     if spec.drop_after_seconds:
         return np.asarray(quiet > spec.drop_after_seconds)
@@ -107,8 +107,12 @@ def expired(series: Records, spec: WatchSpec, now: float) -> NDArray[np.bool_]:
     return np.asarray(old)
 
 
+def _heard_at(series: Records) -> Any:
+    return np.maximum(series["seen_at"], series["heard_at"])
+
+
 def _missed(series: Records, spec: WatchSpec, now: float) -> NDArray[np.bool_]:
-    quiet, delta = now - series["seen_at"], series["kind"] == Kind.DELTA
+    quiet, delta = now - _heard_at(series), series["kind"] == Kind.DELTA
     # A delta is taken for idle before it has stopped, and must not go to zero if it was replaced.
     idle = delta & (quiet > 2 * spec.step_seconds)
     late = series["ended"] | idle | (quiet > patience(series, spec))
@@ -117,7 +121,7 @@ def _missed(series: Records, spec: WatchSpec, now: float) -> NDArray[np.bool_]:
 
 def _stopped(series: Records, spec: WatchSpec, now: float, outage: Outage) -> NDArray[np.bool_]:
     """Which have sent nothing for their patience, at a time when it would have been taken."""
-    heard, allowed = np.maximum(series["seen_at"], series["reselected_at"]), patience(series, spec)
+    heard, allowed = np.maximum(_heard_at(series), series["reselected_at"]), patience(series, spec)
     before, after = outage.since - heard, now - np.maximum(heard, outage.until)
     return np.asarray((series["serial"] > 0) & (np.maximum(before, after) > allowed))
 
@@ -126,7 +130,7 @@ def _left_out(series: Records, spec: WatchSpec, now: float) -> NDArray[np.bool_]
     """An aggregate may lack the labels that would tell, but then it stops with the change."""
     if not spec.aggregate:
         return np.asarray(series["unmatched"])
-    seen_at, changed_at = series["seen_at"], series["reselected_at"]
+    seen_at, changed_at = _heard_at(series), series["reselected_at"]
     with_change = (changed_at > 0) & (seen_at < changed_at + patience(series, spec))
     return np.asarray(series["unmatched"] | (with_change & _stopped(series, spec, now, NO_OUTAGE)))
 

@@ -62,7 +62,7 @@ def _raw(source: Prometheus, spec: WatchSpec, wanted: Sequence[Wanted]) -> Itera
 def _is_no_counter(state: Any, samples: Records) -> bool:
     """Whether its past shows that a series was wrongly guessed to be one."""
     past, places = np.repeat(_BLANK, 1), np.zeros(len(samples), np.int64)
-    past["kind"], past["moved"] = state["kind"], state["moved"]
+    past["kind"], past["moved"], past["rises"] = state["kind"], state["moved"], state["rises"]
     doubted = kinds.IS_COUNTER[state["kind"]] and kinds.weigh(past, places, samples)
     return bool(doubted and kinds.disproved(past, places[:1])[0])
 
