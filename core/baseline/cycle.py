@@ -21,6 +21,7 @@ WEEK_AGREED = 1.0  # spreads by which two weeks must both differ from the table 
 ROUTINE = 3  # cycles in a row that make a departure usual: a weekend has only two days
 GROWTH_CYCLES = 7.0  # the memory of the growth
 ECHO_ROWS = 5.0
+EDGE = 10.0  # a slot that shows a tenth of its neighbour's departure may be its edge
 
 
 @inlined
@@ -54,6 +55,17 @@ def _learn_growth(cycle: Record, change: float, spread: float) -> None:
     cycle.wobble = flush(ewma(cycle.wobble, abs(surprise), rate) if rate < 1 else 0.0)
     doubt = cycle.wobble**2 * slot_count(cycle) / SLOTS + (REACH * spread * rate) ** 2 + 1e-200
     cycle.growth = cycle.change**3 / (cycle.change**2 + doubt)
+
+
+@inlined
+def foresee(cycle: Record, position: float, trend: float, value: float) -> None:
+    """As the second cycle begins, growth is what the slope and the present value agree on."""
+    if cycle.period and not (cycle.changes or cycle.growth or math.isnan(value)):
+        slots = slot_count(cycle)
+        index = np.floor((np.floor(position + 0.5) + 0.5) / cycle.period * slots)
+        at = _wrap(index, slots)
+        if index != cycle.slot.index and cycle.visits[at] and cycle.closed <= slots:
+            cycle.growth = median3(0.0, trend * cycle.period, value - cycle.usual[at])
 
 
 @inlined
@@ -205,6 +217,11 @@ def _read_day(cycle: Record, reading: Record, place: float, at: int) -> None:
     if cycle.visits[at] == 1:
         other = cycle.latest[at] + cycle.growth
         low, high = min(low, other), max(high, other)
+        if cycle.period > slot_count(cycle):  # a slot's one visit may have held only an edge
+            before, after = _wrap(at - 1, slot_count(cycle)), _wrap(at + 1, slot_count(cycle))
+            for beside in (cycle.usual[before] + 0.0, cycle.latest[after] + cycle.growth):
+                if abs(other - day) > abs(beside - day) / EDGE:
+                    low, high = min(low, beside), max(high, beside)
         cycle.day_echo = _echo(cycle.day_echo, reading.former, day, other)
         day = other if cycle.day_echo > 0 else day
     reading.day, reading.low, reading.high = day, low - day, high - day

@@ -99,6 +99,9 @@ def read(expectation: Record, reading: Record, seen: Record) -> None:
         expectation.level += expectation.slope * carried
         expectation.idle += seen.steps
     position, spread = seen.position + expectation.ahead, expectation.spread
+    cycle.foresee(
+        expectation.cycle, position, expectation.slope, standard(expectation, seen.forecast)
+    )
     cycle.read(
         expectation.cycle, reading, position, expectation.level, spread * _zone_ratio(expectation)
     )

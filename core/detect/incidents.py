@@ -5,7 +5,7 @@ import math
 from adesn.core.baseline import cycle
 from adesn.core.detect import changes
 from adesn.core.detect import signals as signalling
-from adesn.core.detect.scorer import Kind
+from adesn.core.detect.scorer import Kind, has_vanished
 from adesn.core.numeric.jit import compiled, inlined
 from adesn.core.numeric.memory import Record, clear
 from adesn.core.numeric.scalars import clip, ewma
@@ -20,11 +20,13 @@ LONG_ROWS = 10  # an incident with more abnormal rows needs twice as many
 NEAR_SHARE, NEAREST, FURTHEST = 0.35, 3.0, 9.0
 NEAREST_CRITICAL = 2.5
 SHIFT_SHARE, NEAREST_SHIFT = 0.45, 1.2  # likewise, on the side to which a series has crept
+INHERITED = -1.0  # as `calm`: training ended in the incident, and one normal row ends it
 RELAPSE = 3  # calm rows that an abnormal one undoes
 LATE = 0.8  # the share of the allowance for timing that an open incident does without
 SIZE_ROWS = 30.0
 ANCHOR_ROWS = 240.0  # in which what was local at the start fades into the expectation
 BETTER_FORECAST = 0.4  # with under this share of local's error, the forecast is the anchor
+SURPRISED = 0.25  # if it has missed the row by this share of what local has
 BRIEF_HOURS = 6.0  # a sudden incident that is shorter is not taken for a part of the week
 
 # An incident is critical once it has been far away, and by much, for long enough.
@@ -42,7 +44,10 @@ def anchor_for(signals: Record, reading: Record, kind: int) -> float:
     """What was expected of a row that opens an incident, less the expectation."""
     if kind != Kind.SUDDEN.value:
         return 0.0
-    if signals.error < BETTER_FORECAST * signals.local_miss:
+    # While an event may still be late, the forecast has time to follow its absence.
+    away = abs(reading.value - reading.expected - signals.local)
+    surprised = abs(reading.value - reading.forecast) > SURPRISED * away
+    if surprised and signals.error < BETTER_FORECAST * signals.local_miss:
         return reading.forecast - reading.expected  # type: ignore[no-any-return]
     return signals.local  # type: ignore[no-any-return]
 
@@ -113,6 +118,7 @@ def _grade(incident: Record, signals: Record, reading: Record, away: float, shar
     # A job that ends a little early, or a relation alone, leaves the value within its own range.
     within = abs(signalling.beyond(reading)) < NEAREST * reading.spread
     grave = abs(away) >= FAR and share >= MUCH and not within
+    grave = grave or has_vanished(signals, reading)
     incident.grave = incident.grave + 1 if grave else incident.grave * GRAVE_KEPT
     lasting = abs(away) >= VERY_FAR and share >= LITTLE and incident.seconds >= LONG_SECONDS
     if incident.grave >= needed - 0.5 or (lasting and incident.abnormal >= needed):
@@ -153,10 +159,11 @@ def pursue(
     incident.rows += 1
     incident.seconds += reading.seconds if incident.rows > 1 else 0.0
     away = _spreads_away(incident, signals, reading)
-    far = _is_far(incident, away)
+    vanished = has_vanished(signals, reading)
+    far = vanished or _is_far(incident, away)
     stuck = incident.kind == Kind.STUCK.value and signals.still > 0
     if not (far or stuck or tripped):
-        incident.calm += 1
+        incident.calm = 2 * CALM_ROWS if incident.calm == INHERITED else incident.calm + 1
         incident.grave *= GRAVE_KEPT
         incident.reason = Reason.RECOVERING.value
         return
@@ -169,7 +176,7 @@ def pursue(
     extent = incident.up if reading.value > expected else incident.down
     extent.distance = max(extent.distance, distance * expectation.unit)
     extent.share = max(extent.share, share)
-    if not incident.critical and not _is_explained(incident, expectation, reading):
+    if not incident.critical and (vanished or not _is_explained(incident, expectation, reading)):
         _grade(incident, signals, reading, away, share)
     incident.reason = _reason(incident, reading.value > expected, stuck)
     incident.calm = 0.0 if tripped else max(incident.calm - RELAPSE, 0.0)

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from adesn.core.baseline.expectation import ROW_SECONDS
 from adesn.core.detect.habits import floor_of, habit_of, ranked
-from adesn.core.detect.signals import CHANGE, DISTANCE, LOCAL, SHORT, STEP, outside
+from adesn.core.detect.signals import CHANGE, DISTANCE, LOCAL, SHORT, STEP, STUCK, outside
 from adesn.core.numeric.jit import compiled, inlined
 from adesn.core.numeric.memory import Pointer, Record
 from adesn.core.numeric.scalars import clip
@@ -56,6 +56,8 @@ LEAST_SHARE = 0.003  # of the expectation, under which departures are all equall
 # A jump of so many times the third-highest peak and the typical one is obvious,
 OBVIOUS_OVER_THIRD, OBVIOUS_OVER_TYPICAL = 2.6, 4.0
 OBVIOUS_BLOCKS, OBVIOUS_MOVING = 20, 0.5  # in a series that is this old, and moves this often
+# So is a stay at zero with this sum of squared spreads, and so many times its third-longest rest.
+VANISHED, OVER_ROUTINE = 80.0, 2.0
 
 # What a row must itself show.
 SHOWN_SHARE = 0.3  # of an EWMA
@@ -158,6 +160,17 @@ def _obvious_from(signals: Record, reading: Record) -> float:
     return float((bar - floor_of(signals, LOCAL, reading.tiny)) / abs(signals.now[LOCAL]))
 
 
+@inlined
+def has_vanished(signals: Record, reading: Record) -> bool:
+    """Whether it has lain at zero for too long. No single row of a small count can tell."""
+    if not signals.still or abs(reading.value - reading.zero) > reading.tiny:
+        return False
+    gap = (reading.low - reading.zero) / reading.spread
+    routine = OVER_ROUTINE * math.exp(ranked(signals, habit_of(signals, 2 * STUCK), _THIRD))
+    unusual = signals.blocks >= OBVIOUS_BLOCKS and signals.now[STUCK] > routine
+    return bool(unusual and gap > SHOWN_SPREADS and signals.still * gap**2 > VANISHED)
+
+
 @compiled
 def score(
     signals: Record, expectation: Record, reading: Record, sensitivity: float, weights: Pointer
@@ -181,6 +194,7 @@ def score(
         if logit > best and not (best and kind == Kind.SUSTAINED.value):
             best, winner = logit, kind
     obvious = _obvious_from(signals, reading) if shows(signals, reading, 0) else math.inf
+    obvious = min(obvious, 1.0) if has_vanished(signals, reading) else obvious
     if not best:
         return Kind.SUDDEN.value, obvious if obvious <= sensitivity else math.inf
     shift, step = 0.0, 2.0

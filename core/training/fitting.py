@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from adesn.core.detect.incidents import INHERITED
 from adesn.core.detect.lifecycle import SECTIONS
 from adesn.core.engine.kernel import WARM_ROWS
 from adesn.core.model import Model
@@ -186,6 +187,8 @@ def _error_sums(actual: Floats, forecasts: Floats, last: Floats) -> Floats:
 def _finish(stream: Stream) -> None:
     head = stream.state["head"]
     head["age"] = max(head["age"], WARM_ROWS)
+    incident = stream.state["incident"]
+    incident["calm"][incident["rows"] != 0] = INHERITED
 
 
 def _notes(spec: Spec, series: Sequence[Rows], validation: dict[str, Errors]) -> list[str]:

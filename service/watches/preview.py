@@ -1,12 +1,18 @@
-"""The incidents that other options would have given, found by replaying the history with both."""
+"""The incidents that other options would have given.
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+A replay knows only the kept history, so it cannot give the true past again. It is run with both
+sets of options, and only the difference is applied to the incidents that really were.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
 from adesn.core import SEVERITIES, Stream, StreamOptions, explain
+from adesn.core.state.options import OPTIONS, pack_options
+from adesn.core.state.reasons import Reason, Severity
 from adesn.service.base.clock import moment
 from adesn.service.incidents.runs import RUN, follow
 from adesn.service.metrics.kinship import digest
@@ -55,42 +61,98 @@ class Replay:
                 sql, unsaved = Sql.within(connection), self._unsaved[number]
                 past = history.read(sql, self._watch, number, wanted, [], unsaved)
             for each in chosen:
-                now, then = (
-                    list(self._incidents(each, past[each.serial], spec.stream_options()))
-                    for spec in (self._spec, self._other)
-                )
-                found.incidents += then
-                found.added += _only_in(then, now)
-                found.removed += _only_in(now, then)
+                for part, runs in zip(
+                    (found.incidents, found.added, found.removed),
+                    self._compare(each, past[each.serial]),
+                    strict=True,
+                ):
+                    part.extend(self._describe(each, run) for run in runs)
         return found
 
-    def _incidents(
-        self, series: _Series, rows: Records, options: StreamOptions
-    ) -> Iterator[Previewed]:
+    def _compare(self, series: _Series, rows: Records) -> tuple[list[Any], ...]:
+        """Runs: all those with the other options, those added, and those removed."""
+        real, other = self._recorded(rows), self._other.stream_options()
+        now, then = (self._replay(series, rows, o) for o in (self._spec.stream_options(), other))
+        gone = _apart(now, then)
+        kept = _apart([run for run in real if _passes(rows[_span(run)], other)], gone)
+        added = [run for run in _apart(then, now + real) if _departed(run, rows)]
+        whole = sorted(kept + added, key=lambda run: int(run["first"]["seq"]))
+        return whole, added, _apart(real, kept)
+
+    def _recorded(self, rows: Records) -> list[Any]:
+        replies = np.zeros(len(rows), REPLY)
+        for name in ("alert", "reason", "score"):
+            replies["verdict"][name] = rows[name]
+        replies["verdict"]["time"] = rows["index"] * self._spec.step_seconds
+        replies["judged"]["expected"][:, 0] = rows["expected"]
+        replies["blame"]["value"] = rows["y"]
+        # Rows of release 0.1.0 alert with no severity.
+        replies["blame"]["severity"] = np.where(
+            rows["severity"], rows["severity"], Severity.CRITICAL
+        )
+        return _runs(replies)
+
+    def _replay(self, series: _Series, rows: Records, options: StreamOptions) -> list[Any]:
         values, times = rows["y"].reshape(-1, 1).copy(), rows["index"] * self._spec.step_seconds
         steps = series.stream.fresh(options).run(values, times, muted=rows["muted"])
-        runs = np.zeros(1 + np.count_nonzero(np.diff(steps.alert, prepend=False)), RUN)
-        follow(runs, steps.table.view(REPLY).ravel(), 0)
+        return _runs(steps.table.view(REPLY).ravel())
+
+    def _describe(self, series: _Series, run: Any) -> Previewed:
         labels = orjson.loads(series.key)
         metric = labels.pop(NAME, None)
-        for run in runs[runs["severity"] > 0]:
-            *_, value, expected, _, reason = run["peak"].item()
-            yield Previewed(
-                series=f"{digest(series.key):016x}",
-                metric=metric,
-                labels=labels,
-                severity=SEVERITIES[run["severity"]],
-                first_time=moment(float(run["first"]["time"])),
-                last_time=moment(float(run["last"]["time"])),
-                reason=explain(reason, metric or self._spec.name, value, expected),
-                value=value,
-                expected=expected,
-                peak_score=run["peak_score"],
-            )
+        *_, value, expected, _, reason = run["peak"].item()
+        return Previewed(
+            series=f"{digest(series.key):016x}",
+            metric=metric,
+            labels=labels,
+            severity=SEVERITIES[run["severity"]],
+            first_time=moment(float(run["first"]["time"])),
+            last_time=moment(float(run["last"]["time"])),
+            reason=explain(reason, metric or self._spec.name, value, expected),
+            value=value,
+            expected=expected,
+            peak_score=run["peak_score"],
+        )
 
 
-def _only_in(some: Sequence[Previewed], others: Sequence[Previewed]) -> list[Previewed]:
-    def overlaps(one: Previewed) -> bool:
-        return any(o.first_time <= one.last_time and one.first_time <= o.last_time for o in others)
+def _runs(replies: Records) -> list[Any]:
+    """Each is a RUN, whose `seq` is a place in the rows."""
+    edges = np.count_nonzero(np.diff(replies["verdict"]["alert"], prepend=0))
+    runs = np.zeros(1 + edges, RUN)
+    follow(runs, replies, 0)
+    return list(runs[runs["severity"] > 0])
 
-    return [each for each in some if not overlaps(each)]
+
+def _span(run: Any) -> slice:
+    return slice(int(run["first"]["seq"]), int(run["last"]["seq"]) + 1)
+
+
+def _apart(some: Sequence[Any], others: Sequence[Any]) -> list[Any]:
+    """Those that overlap none of the others."""
+    taken = list(map(_span, others))
+    return [
+        run
+        for run, own in zip(some, map(_span, some), strict=True)
+        if not any(each.start < own.stop and own.start < each.stop for each in taken)
+    ]
+
+
+def _passes(rows: Records, options: StreamOptions) -> bool:
+    """Whether a real incident's rows went the way, and as far, as these options ask."""
+    asked = np.array(pack_options(options), OPTIONS)
+    away = rows["y"] - rows["expected"]
+    distance = away * asked["direction"] if asked["direction"] else np.abs(away)
+    least = np.maximum(
+        asked["min_deviation"], np.abs(rows["expected"]) * asked["min_percent"] / 100
+    )
+    invalid = (rows["y"] < asked["valid_min"]) | (rows["y"] > asked["valid_max"])
+    return bool((~(distance < least) | invalid).any())
+
+
+def _departed(run: Any, rows: Records) -> bool:
+    """Whether the series' real expectation, which knew more, was missed too."""
+    peak = run["peak"]
+    replayed, real = (
+        abs(peak["value"] - each) for each in (peak["expected"], rows["expected"][peak["seq"]])
+    )
+    return bool(peak["reason"] == Reason.INVALID or not real < replayed / 2)

@@ -43,6 +43,22 @@ def test_a_preview_says_which_incidents_would_come_and_go(api):
     assert shop.get()["spec"]["direction"] == "up"
 
 
+def test_a_preview_starts_from_the_true_past_though_the_history_is_too_short_to_give_it(api):
+    shop = Shop(api, history=1500, direction="down")
+    job = 60.0 * (np.arange(1440) // 30 == 20)
+    for _ in range(4):
+        shop.go(1440, a=job)
+    shop.go(10, a=-40).go(50)
+    real = shop.incidents(order="latest")[0]
+
+    def preview(**options):
+        found = api.ok("POST", f"{shop.path}/preview", options)
+        return [[i["first_time"] for i in found[k]] for k in ("incidents", "added", "removed")]
+
+    assert preview() == preview(direction="both") == [[real["first_time"]], [], []]
+    assert preview(min_deviation="50%") == [[], [], [real["first_time"]]]
+
+
 def test_a_filling_disk_says_how_long_is_left(sqlite_server):
     shop = Shop(sqlite_server.api, "ab", threshold=1000)
     shop.go(90, a=1.25 * np.arange(90))  # It is full in 12 hours.
