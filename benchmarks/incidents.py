@@ -14,7 +14,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks.fleet import YOUNG_ROWS, Sender, timed, train
+from benchmarks.fleet import YOUNG_ROWS, Sender, timed, train, wait_until_live
 from tests.harness import Server
 
 STEPS = 60
@@ -32,6 +32,7 @@ def rate(server: Server, sender: Sender, first: int, count: int) -> tuple[float,
     """Samples a second, until their incidents are stored, and how many are open."""
     began = time.perf_counter()
     sender.send(first, STEPS)
+    wait_until_live(server, count)  # The list answers from what is stored while the fleet is busy.
     opened = server.api.ok("GET", "/v1/incidents?state=open&limit=1")["total"]
     return count * STEPS / (time.perf_counter() - began), opened
 

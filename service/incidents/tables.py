@@ -45,7 +45,8 @@ incidents = sa.Table(
     sa.Index("ix_incidents_began", "began", "id"),
     sa.Index("ix_incidents_session", "session", "last_seq"),
     sa.Index("ix_incidents_watch", "watch", "chunk", "serial"),
-    sa.Index("ix_incidents_source", "source", "open"),
+    sa.Index("ix_incidents_state", "open", "began", "id"),
+    sa.Index("ix_incidents_source", "source", "began", "id", "watch", "open"),
 )
 
 # What others add to an incident. It is apart, so that they never hold up its rows.

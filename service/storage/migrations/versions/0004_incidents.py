@@ -81,7 +81,8 @@ def _create() -> tuple[sa.Table, sa.Table]:
         "began": ["began", "id"],
         "session": ["session", "last_seq"],
         "watch": ["watch", "chunk", "serial"],
-        "source": ["source", "open"],
+        "state": ["open", "began", "id"],
+        "source": ["source", "began", "id", "watch", "open"],
     }.items():
         op.create_index(f"ix_incidents_{name}", "incidents", columns)
     notes = op.create_table(
