@@ -10,13 +10,16 @@ from adesn.core.detect.scorer import Kind
 from adesn.core.numeric.jit import compiled, inlined
 from adesn.core.numeric.memory import Pointer, Record
 from adesn.core.numeric.scalars import clip
-from adesn.core.state.detection import Health
+from adesn.core.state.detection import Health, Signal
 from adesn.core.state.records import LARGEST
 
 LASTING_CYCLES = 0.75  # an incident that is longer is no event within the cycle
 # With no cycle to go by, a series that wanders soon leaves a frozen expectation behind.
 WANDER = 6.0  # the spread grows by this x wandering x the time since learning, over the age
 SETTLED, MOST_WANDERING = 1.2, 3.0  # in spreads over usual changes
+SLIGHT = 0.025  # of the expectation: such a series may creep this far
+SCORED_ROWS = 30  # of an incident, after which a row is scored only if it may end it
+_QUICK_SIGNALS = (2 << Signal.DISTANCE) - 1
 YOUNG_REACH = 30.0  # training spreads, within which values are held until they can be judged
 
 
@@ -59,6 +62,29 @@ def _meets_its_cycle(expectation: Record, signals: Record, reading: Record) -> b
 
 
 @inlined
+def _is_wander(expectation: Record, signals: Record, reading: Record, kind: int) -> bool:
+    """Whether a departure that crept up is only what such a series does."""
+    if kind == Kind.STUCK.value or not _wandering(expectation, signals):
+        return False
+    slight = abs(reading.value - reading.expected) < SLIGHT * abs(reading.expected - reading.zero)
+    first_sight = kind == Kind.SUSTAINED.value and _meets_its_cycle(expectation, signals, reading)
+    return bool(slight or first_sight)
+
+
+@inlined
+def _needs_scoring(signals: Record, incident: Record, reading: Record, passed: int) -> bool:
+    """`passed` has a bit for each Signal above its gate."""
+    if incident.rows > SCORED_ROWS and not incident.calm:
+        return False  # its distance alone keeps the incident open
+    if passed & _QUICK_SIGNALS:
+        return True
+    for kind in range(Kind.SUSTAINED.value, Kind.UNRELATED.value + 1):
+        if passed and scorer.shows(signals, reading, kind):
+            return True
+    return False
+
+
+@inlined
 def _idle_share(expectation: Record) -> float:
     return clip((expectation.idle - 1) / (expectation.rows + 1), 0.0, 2.0)
 
@@ -76,9 +102,10 @@ def _judge(
     """Open an incident, go on with it, or end it."""
     kind, least = Kind.SUDDEN.value, math.inf
     teach = not (seen.muted or expectation.warming)
-    if habits.note(signals, options.sensitivity, teach) and seen.ready:
+    passed = habits.note(signals, options.sensitivity, teach)
+    if seen.ready and _needs_scoring(signals, incident, reading, passed):
         kind, least = scorer.score(signals, expectation, reading, options.sensitivity, weights)
-        if kind == Kind.SUSTAINED.value and _meets_its_cycle(expectation, signals, reading):
+        if kind != Kind.SUDDEN.value and _is_wander(expectation, signals, reading, kind):
             least = math.inf
     if least > options.sensitivity and _is_confirmed(incident, expectation, reading):
         kind, least = Kind.SUDDEN.value, 0.0

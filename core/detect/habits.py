@@ -60,15 +60,15 @@ def ranked(signals: Record, habit: Record, rank: int) -> float:
 
 
 @inlined
-def note(signals: Record, sensitivity: float, teach: bool) -> bool:
-    """Count the signals towards the open block, and say whether any is worth scoring."""
-    passed = False
+def note(signals: Record, sensitivity: float, teach: bool) -> int:
+    """Count the signals towards the open block, and give a bit for each above its gate."""
+    passed = 0
     for signal in range(SIGNAL_COUNT):
         side, size = 2 * signal + (signals.now[signal] < 0), abs(signals.now[signal])
-        passed |= size * sensitivity > signals.gate[side]
+        passed |= int(size * sensitivity > signals.gate[side]) << signal
         if teach:
             signals.peak[side] = max(signals.peak[side], size)
-    return passed and signals.blocks >= READY_BLOCKS
+    return passed if signals.blocks >= READY_BLOCKS else 0
 
 
 @inlined

@@ -56,6 +56,7 @@ LEAST_SHARE = 0.003  # of the expectation, under which departures are all equall
 # A jump of so many times the third-highest peak and the typical one is obvious,
 OBVIOUS_OVER_THIRD, OBVIOUS_OVER_TYPICAL = 2.6, 4.0
 OBVIOUS_BLOCKS, OBVIOUS_MOVING = 20, 0.5  # in a series that is this old, and moves this often
+FLAT = 0.1  # or never has: the log of its highest peak over the typical one is under this
 
 # What a row must itself show.
 SHOWN_SHARE = 0.3  # of an EWMA
@@ -150,9 +151,10 @@ def _logit(reading: Record, weights: Pointer, kind: int, shift: float) -> float:
 @inlined
 def _obvious_from(signals: Record, reading: Record) -> float:
     """The sensitivity from which a jump is abnormal whatever the weights say."""
-    if signals.blocks < OBVIOUS_BLOCKS or signals.moving < OBVIOUS_MOVING:
-        return math.inf
     habit = habit_of(signals, 2 * LOCAL + (signals.now[LOCAL] < 0))
+    flat = habit.highest[0] - habit.typical < FLAT
+    if signals.blocks < OBVIOUS_BLOCKS or not (flat or signals.moving >= OBVIOUS_MOVING):
+        return math.inf
     third, typical = math.exp(ranked(signals, habit, _THIRD)), math.exp(habit.typical)
     bar = max(OBVIOUS_OVER_THIRD * third, OBVIOUS_OVER_TYPICAL * typical)
     return float((bar - floor_of(signals, LOCAL, reading.tiny)) / abs(signals.now[LOCAL]))
@@ -171,10 +173,9 @@ def score(
     for unit in range(UNITS):
         reading.hidden[unit] = reading.steepness[unit] = 0.0
     for i in range(FEATURE_COUNT):
-        feature, moves = reading.features[i], np.float32(i < _RATIOS)
+        feature = reading.features[i]
         for unit in range(UNITS):
             reading.hidden[unit] += weights[i, unit] * feature
-            reading.steepness[unit] += weights[i, unit] * moves
     best, winner = 0.0, 0
     for kind in range(len(FIRST_UNITS) - 1):
         logit = _logit(reading, weights, kind, 0.0) if shows(signals, reading, kind) else 0.0
@@ -183,6 +184,9 @@ def score(
     obvious = _obvious_from(signals, reading) if shows(signals, reading, 0) else math.inf
     if not best:
         return Kind.SUDDEN.value, obvious if obvious <= sensitivity else math.inf
+    for i in range(_RATIOS):
+        for unit in range(UNITS):
+            reading.steepness[unit] += weights[i, unit]
     shift, step = 0.0, 2.0
     while step > 0.05:  # bisection
         shift -= step if _logit(reading, weights, winner, shift - step) > 0 else 0.0
