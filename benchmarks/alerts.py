@@ -8,13 +8,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import lfilter
 
 from adesn.core import Series, Spec, fit
-from benchmarks import data, nab
+from benchmarks import data, labelled, nab
 from benchmarks.tables import table
 
 SPEC = Spec(targets=["y"])
 DAY = 86400
 WINDOWS = (100, 250, 500, 1000)  # of the rolling quantiles; each series gets its best
 ORIGINS = 40
+FIT_PARTS = ("fitted on", "held out")
 NOISE_TRAINING, NOISE_ROWS, NOISE_SEEDS = 2000, 20_000, range(100, 110)
 
 
@@ -119,14 +120,14 @@ def geometric(values):
     return np.exp(np.mean(np.log(values)))
 
 
-def halves(title, results, figures):
+def halves(title, results, figures, names=("tuning half", "other half")):
     """A table of figures over (tuning, result) pairs: for each half, and for all."""
     parts = [
         np.array([result for tuning, result in results if tuning in wanted])
         for wanted in ([True], [False], [True, False])
     ]
     rows = [(name, *(figure(part) for part in parts)) for name, figure in figures.items()]
-    return table((title, "tuning half", "other half", "all"), rows)
+    return table((title, *names, "all"), rows)
 
 
 def forecast_tables(folder):
@@ -154,18 +155,43 @@ def forecast_tables(folder):
 
 
 def nab_table(folder):
-    # The alert was tuned on alternate files in plain order of name, which are not the forecaster's.
-    files = sorted(data.nab(folder), key=lambda file: file.name)
-    results = [(index % 2 == 0, nab_tally(file)) for index, file in enumerate(files)]
+    results = [(fitted, nab_tally(file)) for fitted, file in data.nab_for_alerts(folder)]
     figures = {
         "standard score": lambda r: f"{nab.standard_score(r.sum(axis=0)):.1f}",
         "windows hit": lambda r: f"{r[:, 2].sum():.0f} of {r[:, 1].sum():.0f}",
         "false alarms": lambda r: f"{r[:, 3].sum():.0f}",
     }
-    return halves("NAB", results, figures)
+    return halves("NAB", results, figures, FIT_PARTS)
 
 
-PARTS = {"forecasts": forecast_tables, "nab": nab_table, "noise": lambda _: noise_table()}
+def labelled_tally(one):
+    names = [f"y{j}" for j in range(one.values.shape[1])]
+    before, after = (None, None) if one.time is None else np.split(one.time, [one.split])
+    training = Series(dict(zip(names, one.values[: one.split].T, strict=True)), before)
+    alert = fit(Spec(targets=names), training).stream().run(one.values[one.split :], after).alert
+    tally = labelled.row_tally if one.time is None else labelled.event_tally
+    return tally(alert, one.label[one.split :])
+
+
+def labelled_tables(folder):
+    figures = {
+        "F1": lambda r: f"{labelled.f1(r.sum(axis=0)):.3f}",
+        "caught": lambda r: f"{r[:, 1].sum()} of {r[:, 0].sum()}",
+        "healthy rows in alert": lambda r: f"{r[:, 3].sum() / r[:, 4].sum():.1%}",
+    }
+    tables = []
+    for source in ("wsd", "aiops", "skab"):
+        results = [(one.fitted, labelled_tally(one)) for one in labelled.recordings(folder, source)]
+        tables.append(halves(source, results, figures, FIT_PARTS))
+    return "\n\n".join(tables)
+
+
+PARTS = {
+    "forecasts": forecast_tables,
+    "labelled": labelled_tables,
+    "nab": nab_table,
+    "noise": lambda _: noise_table(),
+}
 
 
 def report(data_dir: Path, parts=tuple(PARTS)) -> str:

@@ -152,8 +152,8 @@ def _logit(reading: Record, weights: Pointer, kind: int, shift: float) -> float:
 def _obvious_from(signals: Record, reading: Record) -> float:
     """The sensitivity from which a jump is abnormal whatever the weights say."""
     habit = habit_of(signals, 2 * LOCAL + (signals.now[LOCAL] < 0))
-    flat = habit.highest[0] - habit.typical < FLAT
-    if signals.blocks < OBVIOUS_BLOCKS or not (flat or signals.moving >= OBVIOUS_MOVING):
+    flat = signals.moving < OBVIOUS_MOVING and habit.highest[0] - habit.typical < FLAT
+    if not (flat or (signals.blocks >= OBVIOUS_BLOCKS and signals.moving >= OBVIOUS_MOVING)):
         return math.inf
     third, typical = math.exp(ranked(signals, habit, _THIRD)), math.exp(habit.typical)
     bar = max(OBVIOUS_OVER_THIRD * third, OBVIOUS_OVER_TYPICAL * typical)
