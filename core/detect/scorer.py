@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from adesn.core.baseline.expectation import ROW_SECONDS
 from adesn.core.detect.habits import floor_of, habit_of, ranked
-from adesn.core.detect.signals import CHANGE, DISTANCE, LOCAL, SHORT, STEP, outside
+from adesn.core.detect.signals import CHANGE, DISTANCE, LOCAL, MEDIUM, SHORT, STEP, STUCK, outside
 from adesn.core.numeric.jit import compiled, inlined
 from adesn.core.numeric.memory import Pointer, Record
 from adesn.core.numeric.scalars import clip
@@ -57,6 +57,10 @@ LEAST_SHARE = 0.003  # of the expectation, under which departures are all equall
 OBVIOUS_OVER_THIRD, OBVIOUS_OVER_TYPICAL = 2.6, 4.0
 OBVIOUS_BLOCKS, OBVIOUS_MOVING = 20, 0.5  # in a series that is this old, and moves this often
 FLAT = 0.1  # or never has: the log of its highest peak over the typical one is under this
+# So is a stay at zero with this sum of squared spreads, and so many times its third-longest rest.
+VANISHED, OVER_ROUTINE = 80.0, 2.0
+SHIFT_OVER_HIGHEST, SHIFT_OVER_TYPICAL = 3.0, 8.0  # likewise, for the mean over 60 rows
+NOISE_SPREAD = 1.16  # usual changes; white noise has 0.71
 
 # What a row must itself show.
 SHOWN_SHARE = 0.3  # of an EWMA
@@ -152,12 +156,35 @@ def _logit(reading: Record, weights: Pointer, kind: int, shift: float) -> float:
 def _obvious_from(signals: Record, reading: Record) -> float:
     """The sensitivity from which a jump is abnormal whatever the weights say."""
     habit = habit_of(signals, 2 * LOCAL + (signals.now[LOCAL] < 0))
-    flat = signals.moving < OBVIOUS_MOVING and habit.highest[0] - habit.typical < FLAT
+    flat = not signals.moving and habit.highest[0] - habit.typical < FLAT
     if not (flat or (signals.blocks >= OBVIOUS_BLOCKS and signals.moving >= OBVIOUS_MOVING)):
         return math.inf
     third, typical = math.exp(ranked(signals, habit, _THIRD)), math.exp(habit.typical)
     bar = max(OBVIOUS_OVER_THIRD * third, OBVIOUS_OVER_TYPICAL * typical)
     return float((bar - floor_of(signals, LOCAL, reading.tiny)) / abs(signals.now[LOCAL]))
+
+
+@inlined
+def has_vanished(signals: Record, reading: Record) -> bool:
+    """Whether it has lain at zero for too long. No single row of a small count can tell."""
+    if not signals.still or abs(reading.value - reading.zero) > reading.tiny:
+        return False
+    gap = (reading.low - reading.zero) / reading.spread
+    routine = OVER_ROUTINE * math.exp(ranked(signals, habit_of(signals, 2 * STUCK), _THIRD))
+    unusual = signals.blocks >= OBVIOUS_BLOCKS and signals.now[STUCK] > routine
+    return bool(unusual and gap > SHOWN_SPREADS and signals.still * gap**2 > VANISHED)
+
+
+@inlined
+def _obvious_shift_from(signals: Record, expectation: Record, reading: Record) -> float:
+    """Likewise for a shift in a series that is noise around its expectation."""
+    noise = expectation.spread < NOISE_SPREAD * signals.movement and signals.moving > OBVIOUS_MOVING
+    if signals.blocks < OBVIOUS_BLOCKS or not noise:
+        return math.inf
+    habit = habit_of(signals, 2 * MEDIUM + (signals.now[MEDIUM] < 0))
+    highest, typical = math.exp(habit.highest[0]), math.exp(habit.typical)
+    bar = max(SHIFT_OVER_HIGHEST * highest, SHIFT_OVER_TYPICAL * typical)
+    return float((bar - floor_of(signals, MEDIUM, reading.tiny)) / abs(signals.now[MEDIUM]))
 
 
 @compiled
@@ -182,8 +209,11 @@ def score(
         if logit > best and not (best and kind == Kind.SUSTAINED.value):
             best, winner = logit, kind
     obvious = _obvious_from(signals, reading) if shows(signals, reading, 0) else math.inf
+    obvious = min(obvious, 1.0) if has_vanished(signals, reading) else obvious
+    if not best and obvious > sensitivity and shows(signals, reading, Kind.SUSTAINED.value):
+        winner, obvious = Kind.SUSTAINED.value, _obvious_shift_from(signals, expectation, reading)
     if not best:
-        return Kind.SUDDEN.value, obvious if obvious <= sensitivity else math.inf
+        return winner, obvious if obvious <= sensitivity else math.inf
     for i in range(_RATIOS):
         for unit in range(UNITS):
             reading.steepness[unit] += weights[i, unit]

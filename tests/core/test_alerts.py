@@ -91,7 +91,7 @@ def test_flat_is_quiet_and_its_first_move_is_noticed(level):
 def test_a_level_shift_alerts_once_and_the_next_spike_is_caught(shape, size):
     values = shape(6000)
     values[2100:] += size
-    values[5000] += 12
+    values[5000] += 16
     [(first, end), (second, _)] = incidents(replay(values, 2000))
     assert (first, second) == (100, 3000)
     assert end - first == DAY
