@@ -18,6 +18,7 @@ LASTING_CYCLES = 0.75  # an incident that is longer is no event within the cycle
 WANDER = 6.0  # the spread grows by this x wandering x the time since learning, over the age
 SETTLED, MOST_WANDERING = 1.2, 3.0  # in spreads over usual changes
 SLIGHT = 0.025  # of the expectation: such a series may creep this far
+SLIGHT_JUMP = 0.005  # and jump this far
 SCORED_ROWS = 30  # of an incident, after which a row is scored only if it may end it
 _QUICK_SIGNALS = (2 << Signal.DISTANCE) - 1
 YOUNG_REACH = 30.0  # training spreads, within which values are held until they can be judged
@@ -63,10 +64,11 @@ def _meets_its_cycle(expectation: Record, signals: Record, reading: Record) -> b
 
 @inlined
 def _is_wander(expectation: Record, signals: Record, reading: Record, kind: int) -> bool:
-    """Whether a departure that crept up is only what such a series does."""
+    """Whether a departure is only what such a series does."""
     if kind == Kind.STUCK.value or not _wandering(expectation, signals):
         return False
-    slight = abs(reading.value - reading.expected) < SLIGHT * abs(reading.expected - reading.zero)
+    share = SLIGHT_JUMP if kind == Kind.SUDDEN.value else SLIGHT
+    slight = abs(reading.value - reading.expected) < share * abs(reading.expected - reading.zero)
     first_sight = kind == Kind.SUSTAINED.value and _meets_its_cycle(expectation, signals, reading)
     return bool(slight or first_sight)
 
@@ -105,7 +107,7 @@ def _judge(
     passed = habits.note(signals, options.sensitivity, teach)
     if seen.ready and _needs_scoring(signals, incident, reading, passed):
         kind, least = scorer.score(signals, expectation, reading, options.sensitivity, weights)
-        if kind != Kind.SUDDEN.value and _is_wander(expectation, signals, reading, kind):
+        if _is_wander(expectation, signals, reading, kind):
             least = math.inf
     if least > options.sensitivity and _is_confirmed(incident, expectation, reading):
         kind, least = Kind.SUDDEN.value, 0.0

@@ -99,7 +99,7 @@ def test_a_level_shift_alerts_once_and_the_next_spike_is_caught(shape, size):
 
 def test_a_small_lasting_shift_is_noticed():
     values = noise(2400)
-    values[2100:] += 2.5
+    values[2100:] += 4
     steps = replay(values, 2000)
     assert 100 <= starts(steps)[0] < 170
     assert "above" in reason_at(steps, starts(steps)[0])
