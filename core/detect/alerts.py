@@ -18,7 +18,7 @@ LASTING_CYCLES = 0.75  # an incident that is longer is no event within the cycle
 WANDER = 6.0  # the spread grows by this x wandering x the time since learning, over the age
 SETTLED, MOST_WANDERING = 1.2, 3.0  # in spreads over usual changes
 SLIGHT = 0.025  # of the expectation: such a series may creep this far
-SLIGHT_JUMP = 0.005  # and jump this far
+NEGLIGIBLE = 0.005  # any series may move this far, within its ordinary swing
 SCORED_ROWS = 30  # of an incident, after which a row is scored only if it may end it
 _QUICK_SIGNALS = (2 << Signal.DISTANCE) - 1
 YOUNG_REACH = 30.0  # training spreads, within which values are held until they can be judged
@@ -65,10 +65,14 @@ def _meets_its_cycle(expectation: Record, signals: Record, reading: Record) -> b
 @inlined
 def _is_wander(expectation: Record, signals: Record, reading: Record, kind: int) -> bool:
     """Whether a departure is only what such a series does."""
-    if kind == Kind.STUCK.value or not _wandering(expectation, signals):
+    away, size = abs(reading.value - reading.expected), abs(reading.expected - reading.zero)
+    if kind == Kind.STUCK.value:
         return False
-    share = SLIGHT_JUMP if kind == Kind.SUDDEN.value else SLIGHT
-    slight = abs(reading.value - reading.expected) < share * abs(reading.expected - reading.zero)
+    if away < min(NEGLIGIBLE * size, expectation.level_miss):
+        return True
+    if kind == Kind.SUDDEN.value or not _wandering(expectation, signals):
+        return False
+    slight = away < SLIGHT * size
     first_sight = kind == Kind.SUSTAINED.value and _meets_its_cycle(expectation, signals, reading)
     return bool(slight or first_sight)
 
