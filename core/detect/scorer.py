@@ -17,7 +17,17 @@ from numpy.typing import NDArray
 
 from adesn.core.baseline.expectation import ROW_SECONDS
 from adesn.core.detect.habits import floor_of, habit_of, ranked
-from adesn.core.detect.signals import CHANGE, DISTANCE, LOCAL, MEDIUM, SHORT, STEP, STUCK, outside
+from adesn.core.detect.signals import (
+    CHANGE,
+    DISTANCE,
+    LOCAL,
+    LONG,
+    MEDIUM,
+    SHORT,
+    STEP,
+    STUCK,
+    outside,
+)
 from adesn.core.numeric.jit import compiled, inlined
 from adesn.core.numeric.memory import Pointer, Record
 from adesn.core.numeric.scalars import clip
@@ -58,7 +68,8 @@ OBVIOUS_OVER_THIRD, OBVIOUS_OVER_TYPICAL = 2.6, 4.0
 OBVIOUS_BLOCKS, OBVIOUS_MOVING = 20, 0.5  # in a series that is this old, and moves this often
 FLAT = 0.1  # or never has: the log of its highest peak over the typical one is under this
 SHIFT_OVER_HIGHEST, SHIFT_OVER_TYPICAL = 3.0, 8.0  # likewise, for the mean over 60 rows
-NEVER_STRAYED = 0.25  # spreads, under which this mean typically stays
+USUALLY_NEAR, NEVER_STRAYED = 0.25, 0.8  # spreads, for that mean's typical and highest peaks
+DRIFT_ROWS, DRIFT_SHARE = 600, 0.6  # one that has strayed before must have drifted for long
 NOISE_SPREAD = 1.16  # usual changes; white noise has 0.71
 # So is a stay at zero with this sum of squared spreads, and so many times its third-longest rest.
 VANISHED, OVER_ROUTINE = 80.0, 2.0
@@ -184,7 +195,11 @@ def _obvious_shift_from(signals: Record, expectation: Record, reading: Record) -
         return math.inf
     habit = habit_of(signals, 2 * MEDIUM + (signals.now[MEDIUM] < 0))
     highest, typical = math.exp(habit.highest[0]), math.exp(habit.typical)
-    if typical > NEVER_STRAYED:
+    drifts = (
+        abs(signals.now[LONG]) > DRIFT_SHARE * abs(signals.now[MEDIUM])
+        and signals.drift_rows > DRIFT_ROWS
+    )
+    if typical > USUALLY_NEAR or not (highest < NEVER_STRAYED or drifts):
         return math.inf
     bar = max(SHIFT_OVER_HIGHEST * highest, SHIFT_OVER_TYPICAL * typical)
     return float((bar - floor_of(signals, MEDIUM, reading.tiny)) / abs(signals.now[MEDIUM]))
