@@ -17,7 +17,17 @@ from numpy.typing import NDArray
 
 from adesn.core.baseline.expectation import ROW_SECONDS
 from adesn.core.detect.habits import floor_of, habit_of, ranked
-from adesn.core.detect.signals import CHANGE, DISTANCE, LOCAL, SHORT, STEP, STUCK, outside
+from adesn.core.detect.signals import (
+    CHANGE,
+    DISTANCE,
+    LOCAL,
+    LONG,
+    MEDIUM,
+    SHORT,
+    STEP,
+    STUCK,
+    outside,
+)
 from adesn.core.numeric.jit import compiled, inlined
 from adesn.core.numeric.memory import Pointer, Record
 from adesn.core.numeric.scalars import clip
@@ -56,6 +66,11 @@ LEAST_SHARE = 0.003  # of the expectation, under which departures are all equall
 # A jump of so many times the third-highest peak and the typical one is obvious,
 OBVIOUS_OVER_THIRD, OBVIOUS_OVER_TYPICAL = 2.6, 4.0
 OBVIOUS_BLOCKS, OBVIOUS_MOVING = 20, 0.5  # in a series that is this old, and moves this often
+FLAT = 0.1  # or never has: the log of its highest peak over the typical one is under this
+SHIFT_OVER_HIGHEST, SHIFT_OVER_TYPICAL = 3.0, 8.0  # likewise, for the mean over 60 rows
+USUALLY_NEAR, NEVER_STRAYED = 0.25, 0.8  # spreads, for that mean's typical and highest peaks
+DRIFT_ROWS, DRIFT_SHARE = 600, 0.6  # one that has strayed before must have drifted for long
+NOISE_SPREAD = 1.16  # usual changes; white noise has 0.71
 # So is a stay at zero with this sum of squared spreads, and so many times its third-longest rest.
 VANISHED, OVER_ROUTINE = 80.0, 2.0
 
@@ -152,9 +167,10 @@ def _logit(reading: Record, weights: Pointer, kind: int, shift: float) -> float:
 @inlined
 def _obvious_from(signals: Record, reading: Record) -> float:
     """The sensitivity from which a jump is abnormal whatever the weights say."""
-    if signals.blocks < OBVIOUS_BLOCKS or signals.moving < OBVIOUS_MOVING:
-        return math.inf
     habit = habit_of(signals, 2 * LOCAL + (signals.now[LOCAL] < 0))
+    flat = not signals.moving and habit.highest[0] - habit.typical < FLAT
+    if not (flat or (signals.blocks >= OBVIOUS_BLOCKS and signals.moving >= OBVIOUS_MOVING)):
+        return math.inf
     third, typical = math.exp(ranked(signals, habit, _THIRD)), math.exp(habit.typical)
     bar = max(OBVIOUS_OVER_THIRD * third, OBVIOUS_OVER_TYPICAL * typical)
     return float((bar - floor_of(signals, LOCAL, reading.tiny)) / abs(signals.now[LOCAL]))
@@ -171,6 +187,24 @@ def has_vanished(signals: Record, reading: Record) -> bool:
     return bool(unusual and gap > SHOWN_SPREADS and signals.still * gap**2 > VANISHED)
 
 
+@inlined
+def _obvious_shift_from(signals: Record, expectation: Record, reading: Record) -> float:
+    """Likewise for a shift in a series that is noise around its expectation."""
+    noise = expectation.spread < NOISE_SPREAD * signals.movement and signals.moving > OBVIOUS_MOVING
+    if signals.blocks < OBVIOUS_BLOCKS or not noise:
+        return math.inf
+    habit = habit_of(signals, 2 * MEDIUM + (signals.now[MEDIUM] < 0))
+    highest, typical = math.exp(habit.highest[0]), math.exp(habit.typical)
+    drifts = (
+        abs(signals.now[LONG]) > DRIFT_SHARE * abs(signals.now[MEDIUM])
+        and signals.drift_rows > DRIFT_ROWS
+    )
+    if typical > USUALLY_NEAR or not (highest < NEVER_STRAYED or drifts):
+        return math.inf
+    bar = max(SHIFT_OVER_HIGHEST * highest, SHIFT_OVER_TYPICAL * typical)
+    return float((bar - floor_of(signals, MEDIUM, reading.tiny)) / abs(signals.now[MEDIUM]))
+
+
 @compiled
 def score(
     signals: Record, expectation: Record, reading: Record, sensitivity: float, weights: Pointer
@@ -184,10 +218,9 @@ def score(
     for unit in range(UNITS):
         reading.hidden[unit] = reading.steepness[unit] = 0.0
     for i in range(FEATURE_COUNT):
-        feature, moves = reading.features[i], np.float32(i < _RATIOS)
+        feature = reading.features[i]
         for unit in range(UNITS):
             reading.hidden[unit] += weights[i, unit] * feature
-            reading.steepness[unit] += weights[i, unit] * moves
     best, winner = 0.0, 0
     for kind in range(len(FIRST_UNITS) - 1):
         logit = _logit(reading, weights, kind, 0.0) if shows(signals, reading, kind) else 0.0
@@ -195,8 +228,13 @@ def score(
             best, winner = logit, kind
     obvious = _obvious_from(signals, reading) if shows(signals, reading, 0) else math.inf
     obvious = min(obvious, 1.0) if has_vanished(signals, reading) else obvious
+    if not best and obvious > sensitivity and shows(signals, reading, Kind.SUSTAINED.value):
+        winner, obvious = Kind.SUSTAINED.value, _obvious_shift_from(signals, expectation, reading)
     if not best:
-        return Kind.SUDDEN.value, obvious if obvious <= sensitivity else math.inf
+        return winner, obvious if obvious <= sensitivity else math.inf
+    for i in range(_RATIOS):
+        for unit in range(UNITS):
+            reading.steepness[unit] += weights[i, unit]
     shift, step = 0.0, 2.0
     while step > 0.05:  # bisection
         shift -= step if _logit(reading, weights, winner, shift - step) > 0 else 0.0
