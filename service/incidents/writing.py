@@ -57,9 +57,10 @@ class Entry(NamedTuple):
     is_open: bool
 
 
-def series_incident_id(watch: int, serial: int, first_index: int) -> str:
-    """The same on every replica, and at every replay."""
-    return "inc_" + blake2b(b"%d %d %d" % (watch, serial, first_index), digest_size=10).hexdigest()
+def series_incident_id(watch: int, chunk: int, serial: int, first_index: int) -> str:
+    """The same on every replica, and at every replay. A serial is unique only within its chunk."""
+    identity = b"%d %d %d %d" % (watch, chunk, serial, first_index)
+    return "inc_" + blake2b(identity, digest_size=10).hexdigest()
 
 
 def write(sql: Sql, entries: Iterable[Entry], rules: Sequence[Rule]) -> None:

@@ -143,7 +143,7 @@ def _describe(
         alert=alert,
         severity=SEVERITIES[one["severity"] * alert],
         muted=_is_muted(fleet, slot, rules),
-        incident=incident_id(fleet, int(one["serial"]), one["run"].item()) if alert else None,
+        incident=incident_id(fleet, slot, int(one["serial"]), one["run"].item()) if alert else None,
         reason=explain(one["reason"] * alert, target, latest["y"], latest["expected"]),
         time_to_threshold=None if waits else time_left(stream, spec.threshold or 0, spec.approach),
         prediction=None if stream is None else Band(value=value, lower=lower, upper=upper),
@@ -223,7 +223,7 @@ def read_fleet(fleet: Fleet, rules: Sequence[Rule]) -> Readings:
     severity = np.where(live, column("severity"), np.nan)
     keys, alerting = fleet.keys[slots].tolist(), np.flatnonzero(severity > 0)
     for place, one in zip(alerting.tolist(), fleet.series.take(slots[alerting]), strict=True):
-        incident = incident_id(fleet, int(one["serial"]), one["run"].item())
+        incident = incident_id(fleet, int(slots[place]), int(one["serial"]), one["run"].item())
         keys.append(incident_key(keys[place], incident, one["reason"]))
         severity[place] *= not _is_muted(fleet, slots[place], rules)
     sampled_at = np.where(column("samples") > 0, column("sample_time"), column("seen_at"))

@@ -92,7 +92,7 @@ class Recorder:
             targets=[labels.get(NAME, fleet.spec.name)],
             kin=f"{fleet.key:x} {metric:x}/{kin:x}",
         )
-        return Entry(incident_id(fleet, serial, run), subject, run, is_open)
+        return Entry(incident_id(fleet, slot, serial, run), subject, run, is_open)
 
     def _sizes(self, fleet: Fleet) -> dict[int, int]:
         """How many running series have each `kin`, and each `metric`."""
@@ -106,9 +106,9 @@ class Recorder:
         return self._counts
 
 
-def incident_id(fleet: Fleet, serial: int, run: tuple[Any, ...]) -> str:
+def incident_id(fleet: Fleet, slot: int, serial: int, run: tuple[Any, ...]) -> str:
     *_, (first_index, *_), _, _ = run
-    return series_incident_id(fleet.key, serial, first_index)
+    return series_incident_id(fleet.key, slot // CHUNK, serial, first_index)
 
 
 def _stopped(fleet: Fleet, listening_since: float) -> set[int]:

@@ -1,5 +1,6 @@
 import pytest
 
+from adesn.service.watches.state.fleet import CHUNK
 from tests.harness import daily_cycle, eventually, problem, unique
 from tests.parts.incidents import Shop
 from tests.parts.watches import BEGIN, scraped
@@ -139,3 +140,11 @@ def test_services_that_go_dark_are_one_group_and_a_disk_is_not_in_it(start_servi
     assert disk["first"]["peers"] == {"siblings": 1, "alike": 0}
     assert len(requests.incidents(group=shop["id"])) == 12
     assert requests.go(100).go(10, s3=-100).incidents()[-1]["group"] != shop["id"]
+
+
+def test_series_of_several_chunks_that_fail_together_each_have_an_incident(sqlite_server):
+    shop = Shop(sqlite_server.api, [f"s{number}" for number in range(CHUNK + 5)], layers=1)
+    found = shop.go(10, all=60).incidents(state="open")
+    assert len({each["series"] for each in found}) == CHUNK + 5
+    assert {one["incident"] for one in shop.series(limit=1000)} == {each["id"] for each in found}
+    assert len({each["group"] for each in found}) == 1

@@ -153,7 +153,7 @@ def _of_watches(connection: sa.Connection) -> Iterator[list[Record]]:
         with suppress(FormatError):  # A damaged watch says so when it is opened.
             data = connection.scalar(sa.text(select.format("watch_snapshots")), own)
             snapshot = flatten(WATCH_SNAPSHOT.load(data)) if alerting else {}
-            found = _runs(snapshot, alerting, spec["step_seconds"], key, name) if alerting else ()
+            found = _runs(snapshot, alerting, spec["step_seconds"], own, name) if alerting else ()
             yield [own | record for record in found]
 
 
@@ -171,7 +171,7 @@ def _alerting_rows(data: bytes) -> Record | None:
 
 
 def _runs(
-    snapshot: Record, blocks: list[Record], step: float, watch: int, name: str
+    snapshot: Record, blocks: list[Record], step: float, chunk: Record, name: str
 ) -> Iterator[Record]:
     columns = {key: np.concatenate([block[key] for block in blocks]) for key in blocks[0]}
     for place, serial in enumerate(snapshot["series.serial"].tolist()):
@@ -181,7 +181,8 @@ def _runs(
         for begin, end in edges.reshape(-1, 2).tolist():
             rows, labels = own[begin:end], orjson.loads(snapshot["keys"][place])
             scores, first = np.nan_to_num(columns["score"][rows]), int(columns["index"][rows[0]])
-            identity = blake2b(b"%d %d %d" % (watch, serial, first), digest_size=10).hexdigest()
+            owner = b"%d %d %d %d" % (chunk["watch"], chunk["chunk"], serial, first)
+            identity = blake2b(owner, digest_size=10).hexdigest()
             record = {
                 "id": f"inc_{identity}",
                 "source": name,
