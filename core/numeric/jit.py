@@ -1,5 +1,6 @@
 """The decorators that make kernels."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -9,6 +10,9 @@ from numba.extending import intrinsic as numba_intrinsic
 from adesn.core.numeric.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# A kernel compiled for a record also serves one that begins with the same fields, as intended.
+warnings.filterwarnings("ignore", ".*considered a subtype", numba.NumbaExperimentalFeatureWarning)
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 

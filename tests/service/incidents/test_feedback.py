@@ -29,7 +29,7 @@ def test_what_is_real_is_never_got_used_to(sqlite_server):
     shop = Shop(sqlite_server.api, "ab")
     shop.feedback(shop.go(1, all=20).incidents(label="service=a")[0], "real")
     for gap in range(40):
-        shop.go(70 + gap).go(1, all=20)
+        shop.go(70 + gap).go(1, all=22)
     told, untold = (len(shop.incidents(label=f"service={name}")) for name in "ab")
     assert untold < told == 41
 
