@@ -4,6 +4,7 @@ import random
 import time
 
 import httpx
+import numpy as np
 
 from adesn.service.metrics.protocols import remote_write
 from tests.harness import Api, daily_cycle, eventually
@@ -66,7 +67,7 @@ class Scraper(Client):
         )
 
     def check(self, _, tally):
-        totals = [sum(sorted(row)) for row in zip(*self._values, strict=True)]
+        totals = [sum(row) for row in zip(*self._values, strict=True)]
         eventually(lambda: self._total.one()["rows"])
         found = [(self._each, one) for one in self._each.series(order="labels")]
         for (watch, one), sent in zip(
@@ -75,7 +76,10 @@ class Scraper(Client):
             kept = watch.about("history", one, limit=self.MOST_ROWS)["y"]
             tally.lost += max(len(sent) - len(kept), 0)
             tally.doubled += max(one["rows"] - len(sent), 0)
-            tally.answers_that_differ += kept != sent
+            # A sum's last bits depend on the order of its members.
+            tally.answers_that_differ += len(kept) != len(sent) or not np.allclose(
+                kept, sent, 1e-12, 0
+            )
         tally.samples += self.HOSTS * len(totals)
 
 

@@ -75,17 +75,16 @@ def test_replicas_agree_after_a_failover_that_loses_commits(tmp_path):
                 for minute in range(3):
                     mirror.send([3.0], minute, host="new")
 
-            assert ahead.api.step(session, VALUES[11]) == {
-                name: column[-1] if isinstance(column, list) else _last(column)
-                for name, column in other.api.steps(calm, VALUES[:12]).items()
-            }
+            assert ahead.api.step(session, VALUES[11]) == _last(other.api.steps(calm, VALUES[:12]))
             for each in (watch, mirror):
                 found = {one["labels"]["host"]: one["rows"] for one in each.series()}
                 assert found == {"kept": 1, "new": 3}
 
 
-def _last(bands):
-    return {"cpu": {name: column[-1] for name, column in bands["cpu"].items()}}
+def _last(columns):
+    if isinstance(columns, list):
+        return columns[-1]
+    return {name: _last(column) for name, column in columns.items()}
 
 
 def test_a_watch_that_a_frozen_replica_holds_stalls_no_other(postgres, tmp_path):

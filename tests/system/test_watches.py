@@ -80,5 +80,5 @@ def test_the_config_file_owns_its_watches(tmp_path, start_server):
     assert (watch.get()["spec"]["direction"], watch.one()["y"]) == ("up", 1)
 
     configure({"name": "kept", "selector": "a{"})
-    with pytest.raises(StartupError, match=r"watches\[0\]: a selector is"):
+    with pytest.raises(StartupError, match=r"watches\[0\]: cannot read .* A selector is"):
         Server(tmp_path / "other", args=["--config", str(config)]).start()
