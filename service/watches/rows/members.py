@@ -182,7 +182,7 @@ def pass_on(series: Records, members: Records, slots: NDArray[np.int64], step: f
     heard, longest = np.zeros(len(series)), _paces(series, members, step)[1]
     for member in members:
         slot = member["slot"]
-        heard[slot] = max(heard[slot], member["heard_at"])
+        heard[slot] = max(heard[slot], member["heard_at"], member["seen_at"])
         if member["ended"]:
             marked[slot] = max(marked[slot], member["sample_time"])
         elif member["heard_time"]:

@@ -33,7 +33,7 @@ from adesn.service.watches.state.series import (
 
 CHUNK = 128
 
-_KEPT_BY_RESTART = ("id", *Kinship._fields, "seen_at", "weighed", "fell_at", "moved")
+_KEPT_BY_RESTART = ("id", *Kinship._fields, "seen_at", "heard_at", "weighed", "fell_at", "moved")
 
 
 @dataclass(slots=True)
