@@ -63,8 +63,7 @@ async def write_influx(
     precision: influx.Precision = "ns",
 ) -> None:
     """InfluxDB line protocol. `org` and `bucket` may be given, and are ignored."""
-    body = await read_body(request.receive, dict(request.headers.raw), limits.body_bytes)
-    await monitor.write(lambda: influx.decode(body, precision), len(body))
+    await _write_lines(request, monitor, limits, precision)
 
 
 @router.post("/write", status_code=204, openapi_extra=file_body("Line protocol.", "text/plain"))
@@ -75,6 +74,15 @@ async def write_influx_1(
     precision: influx.PrecisionV1 = "ns",
 ) -> None:
     """Line protocol, as InfluxDB 1 takes it. `db` and `rp` may be given, and are ignored."""
+    await _write_lines(request, monitor, limits, precision)
+
+
+async def _write_lines(
+    request: Request,
+    monitor: Monitor,
+    limits: Limits,
+    precision: influx.Precision | influx.PrecisionV1,
+) -> None:
     body = await read_body(request.receive, dict(request.headers.raw), limits.body_bytes)
     await monitor.write(lambda: influx.decode(body, precision), len(body))
 
